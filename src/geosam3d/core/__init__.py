@@ -1,0 +1,1 @@
+"""Plain data, errors and progress: what every other layer shares."""
