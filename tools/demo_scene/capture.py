@@ -1,0 +1,89 @@
+"""Rendered views as files: a video, or a capture folder with prompts and ground truth."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import av
+import numpy as np
+from scipy import ndimage
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.camera import Camera
+from tools.demo_scene.picture import View
+from tools.demo_scene.room import OBJECT_IDS
+
+HOLD_OUT = 8  # frames 7, 15, ... are kept for scoring and get no prompt
+WELL_SEEN = 3  # frames
+SMPTE_170M = 6  # FFmpeg's name for the BT.601 matrix, which its conversion from RGB uses
+
+
+def write_video(path: Path | str, frames: Iterable[Array], fps: int = 12, quality: int = 19) -> None:
+    """H.264 from (H, W, 3) uint8 frames of even size. A lower `quality` (x264's CRF) is better and larger."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", fps, {"crf": str(quality)})
+        stream.pix_fmt, stream.codec_context.colorspace = "yuv420p", SMPTE_170M
+        for index, frame in enumerate(frames):
+            if index == 0:
+                stream.height, stream.width = frame.shape[:2]
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        container.mux(stream.encode())
+
+
+def write_capture(folder: Path, cameras: Sequence[Camera], views: Sequence[View]) -> None:
+    """Write video.mp4, objects.json (id, name and prompts of each object in view) and truth.npz."""
+    write_video(folder / "video.mp4", [view.rgb for view in views])
+    labels = np.stack([view.labels for view in views])
+    objects = [
+        {"id": object_id, "name": name, "prompts": prompts}
+        for name, object_id in OBJECT_IDS.items()
+        if (prompts := _prompts(labels == object_id, np.random.default_rng(object_id)))
+    ]
+    (folder / "objects.json").write_text(json.dumps(objects, indent=1))
+    surface_cm, surface_labels, sightings = _surface(cameras, views)
+    np.savez_compressed(
+        folder / "truth.npz",
+        labels=labels,
+        surface_cm=surface_cm,
+        surface_labels=surface_labels,
+        well_seen=sightings >= WELL_SEEN,
+        cam_from_world=np.stack([camera.cam_from_world for camera in cameras]),
+        K=cameras[0].matrix,
+    )
+
+
+def _prompts(masks: Array, rng: np.random.Generator) -> dict[str, dict[str, int]]:
+    """A box and a central click where the object is largest; two more clicks in other frames that show it well."""
+    areas = masks.sum((1, 2))
+    areas[HOLD_OUT - 1 :: HOLD_OUT] = 0
+    if not areas.any():
+        return {}
+    best = int(areas.argmax())
+
+    def click(frame: int, shallowest: float, deepest: float) -> dict[str, int]:
+        inset = ndimage.distance_transform_edt(np.pad(masks[frame], 1))[1:-1, 1:-1]
+        y, x = rng.choice(np.argwhere((inset >= min(shallowest, inset.max())) & (inset <= deepest)))
+        return {"frame": int(frame), "x": int(x), "y": int(y)}
+
+    first, second = rng.choice(np.flatnonzero(areas >= 0.6 * areas.max()), 2)
+    rows, columns = ndimage.find_objects(masks[best].astype(np.uint8))[0]
+    return {
+        "center": click(best, np.inf, np.inf),
+        "boundary": click(first, 3, 4),
+        "random": click(second, 2, np.inf),
+        "box": {"frame": best, "x0": columns.start, "y0": rows.start, "x1": columns.stop, "y1": rows.stop},
+    }
+
+
+def _surface(cameras: Sequence[Camera], views: Sequence[View]) -> tuple[Array, Array, Array]:
+    """The visible surface at a point per centimetre (3, M), its labels, and the number of frames that see each."""
+    seen = []
+    for camera, view in zip(cameras, views, strict=True):
+        hit = np.isfinite(view.depth)
+        points = camera.unproject(np.where(hit, view.depth, 0))[hit]
+        cells = np.column_stack([np.rint(100 * points), view.labels[hit]]).astype(np.int16, order="C")
+        seen.append(np.unique(cells.view(np.int64)))  # four int16 sort quicker as one number
+    keys, sightings = np.unique(np.concatenate(seen), return_counts=True)
+    cells = keys.view(np.int16).reshape(-1, 4)
+    return cells[:, :3].T, cells[:, 3].astype(np.uint8), sightings
