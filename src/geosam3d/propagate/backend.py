@@ -1,0 +1,68 @@
+"""The few operations that the formulas need beyond elementwise ones, on NumPy arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.parallel import kernel, parallel_ranges
+from geosam3d.propagate.diffusion import diffuse
+from geosam3d.propagate.fronts import arrival_times
+from geosam3d.propagate.topology import Topology
+
+_LABEL_TOLERANCE = 5e-3
+
+
+class Backend:
+    """Float32 and no gradients. `TensorBackend` overrides each method, so every formula is written once."""
+
+    xp: Any = np
+
+    def load(self, values: Any) -> Any:
+        """`values` in the working type."""
+        return np.asarray(values, np.float32)
+
+    def result(self, values: Any) -> Any:
+        """`values` in the type that the caller expects."""
+        return self.load(values)
+
+    def gather(self, values: Any, rows: Array) -> Any:
+        """values[rows], in the precision that `values` has."""
+        return np.take(values, rows, axis=0)
+
+    def edge_weights(self, topology: Topology, weights: Any) -> Any:
+        """A graph's weights in the working type."""
+        return self.load(weights)
+
+    def at_ends(self, topology: Topology, values: Any) -> tuple[Any, Any]:
+        """The values of the nodes that each edge leaves and reaches."""
+        return np.repeat(values, topology.degrees), values[topology.targets]
+
+    def squared_gaps(self, topology: Topology, values: Any) -> Any:
+        """(E,) the squared distance between the rows of `values` (N, D) at the ends of each edge."""
+        values = np.ascontiguousarray(values, np.promote_types(values.dtype, np.float32))
+        gaps = np.empty(len(topology.targets), np.float32)
+        parallel_ranges(_squared_gaps, len(topology), topology.indptr, topology.targets, values, gaps)
+        return gaps
+
+    def root(self, squares: Any) -> Any:
+        """The square root."""
+        return np.sqrt(squares)
+
+    def arrival_times(self, topology: Topology, costs: Any, starts: Any, margin: float = np.inf) -> Any:
+        """See `fronts.arrival_times`."""
+        return arrival_times(topology, costs, starts, margin)[0]
+
+    def diffuse(self, topology: Topology, weights: Any, time: Any, mass: Any, heat: Any, guess: Any) -> Any:
+        """See `diffusion.diffuse`."""
+        return diffuse(topology, weights, float(time), mass, heat, guess, _LABEL_TOLERANCE)
+
+
+@kernel
+def _squared_gaps(start: int, stop: int, indptr: Array, targets: Array, values: Array, gaps: Array) -> None:
+    for i in range(start, stop):
+        for edge in range(indptr[i], indptr[i + 1]):
+            j, total = targets[edge], np.float32(0)
+            for axis in range(values.shape[1]):
+                total += np.float32(values[i, axis] - values[j, axis]) ** 2
+            gaps[edge] = total
