@@ -1,0 +1,137 @@
+"""Frames of a folder of photos."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import numpy as np
+from pi_heif import register_heif_opener
+from PIL import ExifTags, Image, ImageOps
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.errors import InputError
+from geosam3d.io.frames import Footage
+
+register_heif_opener()
+
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".heic", ".heif", ".avif", ".webp", ".tif", ".tiff", ".bmp")
+FORMATS = ("JPEG", "PNG", "HEIF", "AVIF", "WEBP", "TIFF", "BMP")
+SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
+FINGERPRINT_BYTES = 1 << 16
+# JPEG markers. Of the application segments, only APP0 and APP14 bear on the pixels.
+START_OF_SCAN, END_OF_IMAGE, EXIF_SEGMENT = 0xDA, b"\xff\xd9", b"\xff\xe1"
+METADATA_MARKERS = {*range(0xE1, 0xEE), 0xEF, 0xFE}
+
+
+class Photos(Footage):
+    """The photos directly inside a folder, in natural name order."""
+
+    is_video = False
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.files = sorted(filter(_is_photo, path.resolve().iterdir()), key=_natural_order)
+        if not self.files:
+            raise InputError(f"There are no photos in {path}. Give the folder that holds the JPEG, PNG or HEIC files.")
+        self._sizes = [_shown_size(file) for file in self.files]
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for file in self.files:
+            size = file.stat().st_size
+            digest.update(size.to_bytes(8))
+            with file.open("rb") as stream:
+                for start in (0, size // 2, max(0, size - FINGERPRINT_BYTES)):
+                    stream.seek(start)
+                    digest.update(stream.read(FINGERPRINT_BYTES))
+        return digest.hexdigest()
+
+    def store(self, folder: Path) -> Path:
+        target = folder / "photos"
+        target.mkdir(parents=True, exist_ok=True)
+        for frame, file in enumerate(self.files):
+            with _opened(file) as image:
+                is_jpeg, orientation = image.format in ("JPEG", "MPO"), _orientation(image)
+            if is_jpeg:
+                (target / f"{frame:05}.jpg").write_bytes(_bare_jpeg(file, orientation))
+            else:
+                pixels = _decode(file, self._sizes[frame], gray=False)
+                Image.fromarray(pixels).save(target / f"{frame:05}.png", compress_level=1)
+        return target
+
+    def _size(self, frame: int) -> tuple[int, int]:
+        return self._sizes[frame]
+
+    def _read(self, sizes: dict[int, tuple[int, int]], gray: bool) -> Iterator[tuple[int, Array]]:
+        return ((frame, _decode(self.files[frame], size, gray)) for frame, size in sizes.items())
+
+
+def _is_photo(file: Path) -> bool:
+    return file.suffix.lower() in PHOTO_SUFFIXES and not file.name.startswith(".") and file.is_file()
+
+
+def _natural_order(file: Path) -> tuple[list[int | str], str]:
+    parts = re.split(r"(\d+)", file.name.casefold())
+    return [int(part) if part.isdecimal() else part for part in parts], file.name
+
+
+def _unreadable(file: Path) -> InputError:
+    return InputError(f"Cannot read {file}: it is damaged, cut short or not a photo. Copy it again, or remove it.")
+
+
+@contextmanager
+def _opened(file: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(file, formats=FORMATS) as image:
+            yield image
+    except Image.DecompressionBombError as error:
+        raise InputError(f"Cannot read {file}: it has too many pixels. Shrink it, or remove it.") from error
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise _unreadable(file) from error
+
+
+def _orientation(image: Image.Image) -> int:
+    if image.format == "PNG" and "exif" not in image.info:  # Pillow would decode it all to look further
+        return 1
+    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    return int(orientation) if orientation in range(1, 9) else 1
+
+
+def _shown_size(file: Path) -> tuple[int, int]:
+    with _opened(file) as image:
+        # Pillow turns a TIFF by itself, and reports the turned size.
+        sideways = image.format != "TIFF" and _orientation(image) in SIDEWAYS_ORIENTATIONS
+        return image.size[::-1] if sideways else image.size
+
+
+def _decode(file: Path, size: tuple[int, int], gray: bool) -> Array:
+    with _opened(file) as image:
+        if _orientation(image) != 1:
+            ImageOps.exif_transpose(image, in_place=True)
+        if image.mode.startswith("I;16"):
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        pixels = np.asarray(image.convert("L" if gray else "RGB"))
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+
+
+def _bare_jpeg(file: Path, orientation: int) -> bytes:
+    """The same compressed pixels with no metadata but the orientation, and without what phones append."""
+    data = file.read_bytes()
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    parts = [data[:2], EXIF_SEGMENT, (len(exif.tobytes()) + 2).to_bytes(2), exif.tobytes()]
+    markers, position = re.compile(rb"\xff[^\xff\x00]"), 2
+    while marker := markers.search(data, position):
+        start, kind = marker.start(), marker.group()[1]
+        if kind == START_OF_SCAN:
+            return b"".join([*parts, data[start:].partition(END_OF_IMAGE)[0], END_OF_IMAGE])
+        position = start + 2 + int.from_bytes(data[start + 2 : start + 4])
+        if kind not in METADATA_MARKERS:
+            parts.append(data[start:position])
+    raise _unreadable(file)

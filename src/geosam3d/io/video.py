@@ -1,0 +1,184 @@
+"""Frames of a video file."""
+
+import hashlib
+import threading
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+from av.container import InputContainer
+from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.errors import InputError
+from geosam3d.io.frames import Footage
+
+# Self-contained formats only: a playlist would make FFmpeg open other files or the network.
+SUFFIX_OF_FORMAT = {"mov": ".mp4", "matroska": ".mkv", "avi": ".avi", "mpegts": ".ts"}
+SEEKABLE_FORMATS = ("mov", "matroska")  # their packets carry exact display times
+HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
+MIN_FRAMES_SKIPPED_BY_SEEK = 16  # a seek empties the decoder's pipeline
+MAX_MISSING_SECONDS = 0.5
+
+_tone_mapper, _tone_mapper_lock = VideoReformatter(), threading.Lock()  # shared, as its tables take seconds to build
+
+
+class Video(Footage):
+    """The main video stream of a file."""
+
+    is_video = True
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._file = path.resolve()
+        with self._open() as (container, stream):
+            self._format = container.format.name.split(",")[0]
+            self._index(container, stream)
+        with self._open() as (container, stream):
+            first = next(container.decode(stream), None)
+            if first is None:
+                raise self._damaged("none of its frames can be decoded")
+            self._transposed, self._steps = _orientation(first)
+            self._shown_size = (first.height, first.width) if self._transposed else (first.width, first.height)
+
+    def __len__(self) -> int:
+        return len(self._times)
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(repr((self._digest, self._transposed, self._steps)).encode()).hexdigest()
+
+    def store(self, folder: Path) -> Path:
+        folder.mkdir(parents=True, exist_ok=True)
+        with self._open() as (container, stream):
+            quicktime = container.metadata.get("major_brand", "").startswith("qt")
+            target = folder / ("video.mov" if quicktime else f"video{SUFFIX_OF_FORMAT[self._format]}")
+            with av.open(f"file:{target.resolve()}", "w") as output:
+                copy = output.add_stream_from_template(stream, opaque=True)
+                for packet in container.demux(stream):
+                    if packet.size:
+                        packet.stream = copy
+                        packet.dts = None if packet.dts is None else packet.dts - self._decode_lag
+                        output.mux(packet)
+        return target
+
+    def _size(self, frame: int) -> tuple[int, int]:
+        return self._shown_size
+
+    def _read(self, sizes: dict[int, tuple[int, int]], gray: bool) -> Iterator[tuple[int, Array]]:
+        converter = VideoReformatter()
+        for number, frame in self._decode(list(sizes)):
+            size = sizes[number][::-1] if self._transposed else sizes[number]
+            if gray:
+                pixels = converter.reformat(frame, *size, "gray", interpolation="AREA", threads=1).to_ndarray()
+            else:
+                # FFmpeg rounds colours another way when it scales, which would tint small copies by a level.
+                rgb = (
+                    _tone_mapped(frame)
+                    if frame.color_trc in HDR_TRANSFERS
+                    else converter.reformat(frame, format="rgb24")
+                )
+                pixels = cv2.resize(rgb.to_ndarray(), size, interpolation=cv2.INTER_AREA)
+            pixels = pixels.swapaxes(0, 1) if self._transposed else pixels
+            yield number, pixels[:: self._steps[1], :: self._steps[0]].copy()
+
+    def _decode(self, numbers: list[int]) -> Iterator[tuple[int, av.VideoFrame]]:
+        with self._open() as (container, stream):
+            stream.thread_type = "AUTO"
+            frames, position = container.decode(stream), -1
+            for number in numbers:
+                entry = self._entries[bisect_right(self._entries, number) - 1]
+                if entry - position > MIN_FRAMES_SKIPPED_BY_SEEK:
+                    container.seek(self._times[entry], stream=stream)
+                    frames = container.decode(stream)
+                for frame in frames:
+                    position = bisect_right(self._times, frame.pts or 0) - 1 if self._seekable else position + 1
+                    if position >= number:
+                        break
+                if position != number:
+                    raise self._damaged(f"frame {number} cannot be decoded")
+                yield number, frame
+
+    def _index(self, container: InputContainer, stream: av.VideoStream) -> None:
+        """Count the frames and find where decoding can start, from the packets alone."""
+        times: list[int] = []
+        entry_times: list[int] = []
+        self._decode_lag = 0  # some phones stamp a packet as decoded after it is shown, which muxers refuse
+        digest, packets, end = hashlib.sha256(), 0, 0
+        for packet in container.demux(stream):
+            if not packet.size:
+                continue
+            if packet.is_corrupt:
+                raise self._damaged("it is cut short or damaged")
+            packets += 1
+            if packet.pts is not None and packet.dts is not None:
+                self._decode_lag = max(self._decode_lag, packet.dts - packet.pts)
+            time = packet.pts or 0
+            end = max(end, time + (packet.duration or 0))
+            digest.update(packet.size.to_bytes(4) + bytes(memoryview(packet)[-64:]) + bytes([packet.is_discard]))
+            if packet.is_keyframe:
+                entry_times.append(time)
+            if entry_times and time >= entry_times[0] and not packet.is_discard:
+                times.append(time)
+        if not times:
+            raise self._damaged("it holds no frames")
+        if self._is_cut_short(stream, packets, end):
+            raise self._damaged("it is cut short")
+        self._times, self._digest = sorted(times), digest.hexdigest()
+        self._seekable = self._format in SEEKABLE_FORMATS and len(set(times)) == len(times)
+        entries = np.searchsorted(self._times, entry_times).tolist() if self._seekable else []
+        self._entries: list[int] = sorted({0, *entries})
+
+    def _is_cut_short(self, stream: av.VideoStream, packets: int, end: int) -> bool:
+        if self._format == "mov":
+            return packets < len(stream.index_entries)
+        promised = stream.metadata.get("DURATION", "").split(":")  # Matroska's hours:minutes:seconds
+        if len(promised) != 3 or not "".join(promised).replace(".", "", 1).isdecimal():
+            return False
+        seconds = sum(float(part or 0) * unit for part, unit in zip(promised, (3600, 60, 1), strict=True))
+        return seconds - float(end * (stream.time_base or 0)) > MAX_MISSING_SECONDS
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+        options = {"protocol_whitelist": "file", "format_whitelist": ",".join(SUFFIX_OF_FORMAT)}
+        try:
+            container = av.open(f"file:{self._file}", container_options=options, metadata_errors="ignore")
+        except av.FFmpegError as error:
+            cause = error.strerror if isinstance(error, OSError) else "it is cut short, or is not a video"
+            raise self._damaged(str(cause)) from error
+        with container:
+            stream = container.streams.best("video")
+            if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+                raise self._damaged("it has no video track in a known codec")
+            try:
+                yield container, stream
+            except av.FFmpegError as error:
+                if isinstance(error, OSError):  # a full disk is not the video's fault
+                    raise
+                raise self._damaged("its data is damaged") from error
+
+    def _damaged(self, cause: str) -> InputError:
+        return InputError(
+            f"Cannot read {self.path}: {cause}. Copy it from the camera again, or export it as MP4, MOV or WebM."
+        )
+
+
+def _tone_mapped(frame: av.VideoFrame) -> av.VideoFrame:
+    with _tone_mapper_lock:
+        return _tone_mapper.reformat(
+            frame, format="rgb24", dst_color_trc=ColorTrc.BT709, dst_color_primaries=ColorPrimaries.BT709
+        )
+
+
+def _orientation(frame: av.VideoFrame) -> tuple[bool, tuple[int, int]]:
+    """Whether a player swaps the axes, and the directions in which it then runs along x and y."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return False, (1, 1)
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()  # shown x = a x + c y, shown y = b x + d y
+    transposed = abs(b) > abs(a)
+    x, y = (c, b) if transposed else (a, d)
+    return transposed, (-1 if x < 0 else 1, -1 if y < 0 else 1)

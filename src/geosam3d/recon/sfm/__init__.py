@@ -1,0 +1,1 @@
+"""Structure from motion: the steps behind `recon.poses`."""

@@ -1,0 +1,79 @@
+"""Pose more frames against views that are already mapped."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.camera import Camera
+from geosam3d.recon.sfm.matching import describe, match
+from geosam3d.recon.sfm.patches import Patches, cut_patches, find_patches
+from geosam3d.recon.sfm.resection import improve, resect
+from geosam3d.recon.sfm.tracking import follow
+
+FLOW_POINTS = 120
+PATCHES_PER_VIEW = 250
+MAX_DEPTH_GAP = 25  # pixels from a feature to the mapped point whose depth it borrows
+
+
+class Locator:
+    """Images are gray, and cameras are in their pixels. `seen` lists the points of each mapped frame."""
+
+    def __init__(
+        self, cameras: dict[int, Camera], points: Array, seen: dict[int, Array], image_of: Callable[[int], Array]
+    ) -> None:
+        self._cameras, self._points, self._seen, self._image_of = cameras, points, seen, image_of
+        self._frames = list(seen)
+        depth = np.median([np.median(cameras[frame].project(points[rows])[1]) for frame, rows in seen.items()])
+        self._place = lambda camera: np.concatenate([camera.position / depth, camera.rotation[2]])
+        self._places = np.array([self._place(cameras[frame]) for frame in seen])
+        self._patches = cache(self._cut)
+        self._features = cache(lambda frame: describe(image_of(frame)))
+
+    def by_flow(self, image: Array, neighbour_image: Array, neighbour: Camera) -> Camera | None:
+        """From a posed frame that looks much the same."""
+        points = self._points[np.unique(np.concatenate([self._seen[frame] for frame in self._nearest(neighbour)]))]
+        pixels, depth = neighbour.project(points)
+        inside = (depth > 0) & ((pixels > 0) & (pixels < (neighbour.width, neighbour.height))).all(1)
+        rows = _at_most(np.flatnonzero(inside), FLOW_POINTS)
+        moved, found = follow(neighbour_image, image, pixels[rows])
+        rough = resect(neighbour, points[rows[found]], moved[found], 2.5)
+        return rough and (self._by_patches(image, rough, 3.0) or rough)
+
+    def by_descriptors(self, image: Array, lens: Camera, candidates: list[int]) -> Camera | None:
+        """From the first of the mapped `candidates` that shows the same place."""
+        features = describe(image)
+        for frame in candidates:
+            matches = match(self._features(frame), features)
+            there, here = self._features(frame).pixels[matches[:, 0]], features.pixels[matches[:, 1]]
+            pixels, depth = self._cameras[frame].project(self._points[self._seen[frame]])
+            gap, nearest = KDTree(pixels).query(there)
+            close = gap < MAX_DEPTH_GAP
+            camera = resect(lens, self._cameras[frame].unproject(depth[nearest], there)[close], here[close], 4.0)
+            for reach in (6.0, 3.0):  # borrowed depths are rough, so only patches can confirm the pose
+                camera = camera and self._by_patches(image, camera, reach)
+            if camera:
+                return camera
+        return None
+
+    def _by_patches(self, image: Array, guess: Camera, reach: float) -> Camera | None:
+        points, pixels = [], []
+        for patches in map(self._patches, self._nearest(guess)):
+            rows, found = find_patches(patches, image, guess, reach)
+            points.append(patches.points[rows])
+            pixels.append(found)
+        return improve(guess, np.concatenate(points), np.concatenate(pixels), reach / 2)
+
+    def _nearest(self, camera: Camera) -> list[int]:
+        order = np.linalg.norm(self._places - self._place(camera), axis=1).argsort()
+        return [self._frames[index] for index in order[:2]]
+
+    def _cut(self, frame: int) -> Patches:
+        camera, points = self._cameras[frame], self._points[_at_most(self._seen[frame], PATCHES_PER_VIEW)]
+        return cut_patches(self._image_of(frame), camera, points, camera.project(points)[0])
+
+
+def _at_most(rows: Array, count: int) -> Array:
+    return rows if len(rows) <= count else rows[np.arange(count) * len(rows) // count]

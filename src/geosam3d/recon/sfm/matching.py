@@ -1,0 +1,133 @@
+"""Link views that flow cannot: photos, jumps and places seen again."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import cv2
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.parallel import parallel_map
+from geosam3d.recon.sfm.tracks import Tracks
+
+FEATURES = 2500
+MAX_DISTANCE_RATIO = 0.85
+MIN_MATCHES = 18
+MIN_FLOW_LINK = 60  # tracks that two views share when flow alone links them well
+WORDS = 32
+
+Pair = tuple[int, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    pixels: Array  # (N, 2), with pixel centres at +0.5
+    descriptors: Array  # (N, 128) RootSIFT, of unit length
+
+
+def describe(image: Array) -> Features:
+    sift = cv2.SIFT.create(FEATURES, contrastThreshold=0.01, enable_precise_upscale=True)
+    keypoints, descriptors = sift.detectAndCompute(image, None)
+    if not keypoints:
+        return Features(np.empty((0, 2)), np.empty((0, 128), np.float32))
+    pixels = np.array([keypoint.pt for keypoint in keypoints]) + 0.5
+    return Features(pixels, np.sqrt(descriptors / np.maximum(descriptors.sum(1, keepdims=True), 1)))
+
+
+def match(a: Features, b: Features) -> Array:
+    """(N, 2) indices of distinct nearest neighbours that agree with one epipolar geometry."""
+    none = np.empty((0, 2), int)
+    if min(len(a.pixels), len(b.pixels)) < MIN_MATCHES:
+        return none
+    similarity = a.descriptors @ b.descriptors.T
+    rows, nearest = np.arange(len(similarity)), similarity.argmax(1)
+    best = similarity[rows, nearest]
+    mutual = best >= similarity.max(0)[nearest]
+    similarity[rows, nearest] = 0
+    distinct = 1 - best < MAX_DISTANCE_RATIO**2 * (1 - similarity.max(1))
+    matches = np.stack([rows, nearest], 1)[mutual & distinct]
+    if len(matches) < MIN_MATCHES:
+        return none
+    model, inliers = cv2.findFundamentalMat(
+        a.pixels[matches[:, 0]], b.pixels[matches[:, 1]], cv2.USAC_DEFAULT, 1.5, 0.999, 2000
+    )
+    if model is None or inliers.sum() < max(MIN_MATCHES, 0.25 * len(matches)):
+        return none
+    return np.asarray(matches[inliers.ravel() > 0])
+
+
+def match_views(images: list[Array], flow_shared: Array) -> tuple[Tracks, list[Pair]]:
+    """Tracks and the pairs that gave them. `flow_shared` counts the flow tracks that link each two views."""
+    views = _views_to_describe(flow_shared)
+    features = parallel_map(describe, [images[view] for view in views])
+    linked = flow_shared[np.ix_(views, views)] >= MIN_FLOW_LINK
+    likeness = np.where(linked | np.eye(len(views), dtype=bool), -np.inf, _likeness(features))
+    matches: dict[Pair, Array] = {}
+
+    def try_pairs(pairs: list[Pair]) -> None:
+        fresh = sorted({(min(pair), max(pair)) for pair in pairs} - set(matches))
+        found = parallel_map(lambda pair: match(features[pair[0]], features[pair[1]]), fresh)
+        for (a, b), rows in zip(fresh, found, strict=True):
+            matches[a, b], likeness[a, b], likeness[b, a] = rows, -np.inf, -np.inf
+            linked[a, b] |= len(rows) >= 2 * MIN_MATCHES
+
+    def likeliest(view: int, count: int, among: Array | bool = True) -> list[Pair]:
+        scores = np.where(among, likeness[view], -np.inf)
+        return [(view, int(other)) for other in np.argsort(-scores)[:count] if scores[other] > -np.inf]
+
+    indices = range(len(views))
+    tries = np.where(linked.any(1), 3, 7)
+    try_pairs([*pairwise(indices), *(pair for view in indices for pair in likeliest(view, tries[view]))])
+    _, piece = connected_components(linked, directed=False)
+    try_pairs([pair for view in indices for pair in likeliest(view, 4, piece != piece[view])])
+    matches = {pair: rows for pair, rows in matches.items() if len(rows)}
+    return _chain(features, matches, views), [(views[a], views[b]) for a, b in matches]
+
+
+def _views_to_describe(flow_shared: Array) -> list[int]:
+    """Both ends of every weak flow link, and elsewhere a view each time that most tracks have been replaced."""
+    views, onward = [0], np.append(np.diagonal(flow_shared, 1), 0)
+    for view in range(1, len(flow_shared)):
+        weak = min(onward[view - 1], onward[view]) < MIN_FLOW_LINK
+        if weak or flow_shared[views[-1], view] < 0.5 * onward[views[-1]] or view - views[-1] >= 4:
+            views.append(view)
+    return views
+
+
+def _likeness(features: list[Features]) -> Array:
+    """(views, views) similarity of VLAD vectors, over a vocabulary drawn from the views themselves."""
+    everything = np.concatenate([view.descriptors for view in features])
+    if len(everything) < WORDS:
+        return np.zeros((len(features), len(features)))
+    sample = np.random.default_rng(0).permutation(everything)[:8000]
+    words = sample[:WORDS]
+
+    def membership(descriptors: Array) -> Array:
+        return np.asarray(np.eye(WORDS, dtype=np.float32)[(descriptors @ words.T - (words**2).sum(1) / 2).argmax(1)].T)
+
+    for _ in range(6):
+        members = membership(sample)
+        words = members @ sample / np.maximum(members.sum(1, keepdims=True), 1)
+    vectors = []
+    for view in features:
+        members = membership(view.descriptors)
+        vectors.append(_unit(_unit(members @ view.descriptors - members.sum(1, keepdims=True) * words).ravel()))
+    return np.asarray(np.array(vectors) @ np.array(vectors).T)
+
+
+def _unit(vectors: Array) -> Array:
+    return np.asarray(vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-9))
+
+
+def _chain(features: list[Features], matches: dict[Pair, Array], views: list[int]) -> Tracks:
+    """Join matches into tracks. Where a track claims two places in a view, it loses that view."""
+    counts = [len(view.pixels) for view in features]
+    offsets, view = np.cumsum([0, *counts]), np.repeat(views, counts)
+    edges = np.concatenate([np.empty((0, 2), int), *(rows + offsets[list(pair)] for pair, rows in matches.items())])
+    graph = sparse.coo_array((np.ones(len(edges)), tuple(edges.T)), (len(view), len(view)))
+    track = connected_components(graph, directed=False)[1].astype(np.int64)
+    _, slot, claims = np.unique(track * (max(views) + 1) + view, return_inverse=True, return_counts=True)
+    rows = claims[slot] == 1
+    return Tracks.of(track[rows], view[rows], np.concatenate([view.pixels for view in features])[rows])

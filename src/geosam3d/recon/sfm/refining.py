@@ -1,0 +1,89 @@
+"""From rough cameras to exact ones."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.camera import Camera
+from geosam3d.core.parallel import parallel_map
+from geosam3d.recon.sfm.bundle import ASPECT, CX, CY, FOCAL, K1, K2, Bundle
+from geosam3d.recon.sfm.patches import Patches, cut_patches, find_patches
+from geosam3d.recon.sfm.tracks import Tracks
+
+MIN_OBSERVATIONS = 15  # that tie a view to another
+MIN_PARALLAX = 0.7  # degrees; with less, a point's depth is noise
+MAX_ERROR = 2.0  # pixels
+POINT_SPACING = 20  # pixels
+ROUGH_TOLERANCE = 1.5  # pixels, for flow and descriptor matches
+MIN_GAIN = 0.03  # the share of the cost that more lens parameters must explain
+
+
+def start_bundle(cameras: dict[int, Camera], tracks: Tracks, lens_of: Array, lens_sizes: Array) -> Bundle:
+    """Triangulate all `tracks` from the mapper's cameras, and adjust."""
+    poses, lenses = np.tile(np.eye(3, 4), (len(lens_of), 1, 1)), np.ones((len(lens_sizes), 6))
+    for view, camera in cameras.items():
+        poses[view] = camera.cam_from_world[:3]
+        lenses[lens_of[view]] = camera.fx, *camera.distortion, camera.cx, camera.cy, 1
+    tracks = tracks.where(np.isin(tracks.view, list(cameras)))
+    bundle = Bundle(poses, lenses, lens_of, lens_sizes, tracks, np.empty(0), np.empty((0, 3)))
+    for limit in (8 * MAX_ERROR, 2 * MAX_ERROR):
+        bundle = _cleaned(bundle.triangulated(tracks, ROUGH_TOLERANCE), limit)
+        bundle = bundle.where(bundle.tracks.spread(POINT_SPACING)[bundle.tracks.track]).adjusted((FOCAL, K1), 8)
+    return _cleaned(bundle, 2 * MAX_ERROR)
+
+
+def refine(bundle: Bundle, images: list[Array]) -> Bundle:
+    """Measure each point again in every view that should see it, which also closes loops, and settle the lens."""
+    bundle = _cleaned(_measured_again(bundle, images).adjusted((FOCAL, K1), 6), MAX_ERROR)
+    return _cleaned(_with_simplest_lens(bundle), MAX_ERROR)
+
+
+def agreement(bundle: Bundle, tracks: Tracks) -> float:
+    """The share of the observations in posed views that the cameras explain, outliers and all."""
+    tracks = tracks.where(np.isin(tracks.view, bundle.views))
+    return float((bundle.triangulated(tracks, ROUGH_TOLERANCE).errors < MAX_ERROR).mean())
+
+
+def _measured_again(bundle: Bundle, images: list[Array]) -> Bundle:
+    tracks = bundle.tracks
+    central = np.lexsort((bundle.off_centre + 5 * bundle.errors, tracks.track))[tracks.starts[:-1]]
+    central = central[np.argsort(tracks.view[central], kind="stable")]
+
+    def cut(view: int) -> Patches:
+        rows = central[tracks.view[central] == view]
+        return cut_patches(images[view], bundle.camera(view), bundle.points[tracks.track[rows]], tracks.pixel[rows])
+
+    patches = Patches.concatenate(parallel_map(cut, bundle.views))
+    found = parallel_map(lambda view: find_patches(patches, images[view], bundle.camera(view), 4.0), bundle.views)
+    track = tracks.track[central[np.concatenate([rows for rows, _ in found])]]
+    view = np.repeat(bundle.views, [len(rows) for rows, _ in found])
+    aligned = len(track)
+    # The first measurements stay where alignment failed, with less weight: blurred and far views rest on them.
+    track, view = np.concatenate([track, tracks.track]), np.concatenate([view, tracks.view])
+    pixel = np.concatenate([*(pixels for _, pixels in found), tracks.pixel])
+    _, rows = np.unique(track * len(images) + view, return_index=True)
+    tolerance = np.where(rows < aligned, 0.3, ROUGH_TOLERANCE)
+    return replace(bundle, tracks=Tracks(track[rows], view[rows], pixel[rows]), tolerance=tolerance)
+
+
+def _with_simplest_lens(bundle: Bundle) -> Bundle:
+    """Start from a centred pinhole, and free more of the lens only where that explains the tracks clearly better."""
+    pinhole = bundle.lenses.copy()
+    pinhole[:, [K1, K2]] = 0
+    best = replace(bundle, lenses=pinhole).adjusted((FOCAL,), 6)
+    free: tuple[int, ...] = (FOCAL,)
+    for more in ((K1, K2), (CX, CY, ASPECT)):
+        trial = (bundle if K1 in more else best).adjusted(free + more, 6)
+        if trial.cost < (1 - MIN_GAIN) * best.cost:
+            best, free = trial, free + more
+    return best
+
+
+def _cleaned(bundle: Bundle, max_error: float) -> Bundle:
+    """Without outliers, points of unknown depth, and views outside the largest piece."""
+    bundle = bundle.where(bundle.errors < max_error)
+    bundle = bundle.where((bundle.parallax > MIN_PARALLAX)[bundle.tracks.track])
+    _, piece = connected_components(bundle.tracks.shared(len(bundle.poses)) >= MIN_OBSERVATIONS, directed=False)
+    return bundle.where((piece == np.bincount(piece).argmax())[bundle.tracks.view])

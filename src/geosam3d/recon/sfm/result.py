@@ -1,0 +1,60 @@
+"""What pose estimation hands on."""
+
+import json
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.camera import Camera
+
+
+@dataclass(frozen=True, eq=False)
+class Poses:
+    """The world has +Z up, the floor near z = 0, and a median depth of 1."""
+
+    cameras: dict[int, Camera]  # by frame, in source pixels
+    keyframes: list[int]  # ascending; none is held out
+    points: Array  # (M, 3), each seen in two or more frames that are not held out
+    seen: dict[int, Array]  # for each keyframe, indices into `points`
+    frames_total: int
+    frames_tried: int  # fewer than the total in a long clip, where `locate` poses the rest
+    parallax_degrees: float  # median over the points of the angle that their views span
+    blur: float  # median over the keyframes: about 0.5 is sharp, and 1 has no detail left
+    reprojection_error: float  # mean, in source pixels
+    pieces_dropped: int  # runs of consecutive frames that could not be posed
+
+    @property
+    def frames_posed(self) -> int:
+        return len(self.cameras)
+
+    def save(self, path: Path) -> None:
+        figures = {field.name: getattr(self, field.name) for field in fields(self) if field.type in (int, float)}
+        cameras = self.cameras.values()
+        with path.open("wb") as file:
+            np.savez_compressed(
+                file,
+                frames=list(self.cameras),
+                sizes=[(camera.width, camera.height) for camera in cameras],
+                lenses=[(camera.fx, camera.fy, camera.cx, camera.cy, *camera.distortion) for camera in cameras],
+                cam_from_world=[camera.cam_from_world for camera in cameras],
+                keyframes=self.keyframes,
+                points=self.points,
+                seen=np.concatenate([self.seen[frame] for frame in self.keyframes]),
+                seen_counts=[len(self.seen[frame]) for frame in self.keyframes],
+                figures=json.dumps(figures),
+            )
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with np.load(path) as file:
+            rows = zip(*(file[name].tolist() for name in ("frames", "sizes", "lenses", "cam_from_world")), strict=True)
+            cameras = {
+                frame: Camera(width, height, fx, fy, cx, cy, np.array(pose), (k1, k2))
+                for frame, (width, height), (fx, fy, cx, cy, k1, k2), pose in rows
+            }
+            keyframes = file["keyframes"].tolist()
+            seen = dict(zip(keyframes, np.split(file["seen"], np.cumsum(file["seen_counts"])[:-1]), strict=True))
+            return cls(cameras, keyframes, file["points"], seen, **json.loads(str(file["figures"])))

@@ -1,0 +1,49 @@
+"""One pass over the footage: small gray frames, the views to map, and flow tracks through them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.progress import Listener, Progress
+from geosam3d.io.footage import Footage
+from geosam3d.recon.sfm.keyframes import blur_of, choose_views, view_budget
+from geosam3d.recon.sfm.tracking import Tracker, flow_tracks
+from geosam3d.recon.sfm.tracks import Tracks
+
+WORK_PIXELS = 400_000
+MAX_FRAMES = 1200  # more are sampled evenly, which bounds time and memory
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    images: dict[int, Array]  # by frame, ascending
+    frames: list[int]  # the frame of each view
+    flow: Tracks
+    corners: int  # the most found in any frame
+
+
+def survey(footage: Footage, keyframes: int, hold_out: int, listener: Listener) -> Survey:
+    frames = _evenly(len(footage), MAX_FRAMES)
+    images, corners, blur, tracker = {}, [], [], Tracker()
+    for frame, image in footage.read(frames, WORK_PIXELS, gray=True):
+        images[frame] = image
+        corners.append((tracker if footage.is_video else Tracker()).step(image))
+        blur.append(blur_of(image))
+        listener(Progress("Tracking", len(images), len(frames)))
+    most_corners = max(len(found.ids) for found in corners)
+    if not footage.is_video:
+        views = _evenly(len(frames), view_budget(keyframes))
+        return Survey(images, [frames[view] for view in views], flow_tracks(corners[:1]), most_corners)
+    motion = np.array([found.motion for found in corners])
+    views = choose_views(motion, np.array(blur), is_held_out(np.array(frames), hold_out), keyframes)
+    flow = flow_tracks([corners[view] for view in views])
+    return Survey(images, [frames[view] for view in views], flow, most_corners)
+
+
+def is_held_out(frames: Array, hold_out: int) -> Array:
+    return np.asarray(frames % hold_out == hold_out - 1) if hold_out else np.zeros(len(frames), bool)
+
+
+def _evenly(total: int, count: int) -> list[int]:
+    return list(np.linspace(0, total - 1, min(total, count)).round().astype(int).tolist())

@@ -1,0 +1,75 @@
+"""Turn, scale and move a reconstruction so that it stands on its floor."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.camera import Camera
+
+PLANE_THICKNESS = 0.006  # of the median depth
+MIN_PLANE_SHARE = 0.06
+PLANE_TRIES = 3000
+
+
+@dataclass(frozen=True, eq=False)
+class Similarity:
+    """new = scale * rotation @ (old - origin)"""
+
+    rotation: Array
+    origin: Array
+    scale: float
+
+    def points(self, points: Array) -> Array:
+        return np.asarray(self.scale * (points - self.origin) @ self.rotation.T)
+
+    def camera(self, camera: Camera) -> Camera:
+        pose = np.eye(4)
+        pose[:3, :3] = camera.rotation @ self.rotation.T
+        pose[:3, 3] = -pose[:3, :3] @ self.points(camera.position)
+        return replace(camera, cam_from_world=pose)
+
+
+def upright(cameras: dict[int, Camera], points: Array, seen: dict[int, Array]) -> Similarity:
+    """The map to a world with +Z up, the floor near z = 0, the subject over the origin and a median depth of 1."""
+    depth = float(np.median(np.concatenate([cameras[frame].project(points[rows])[1] for frame, rows in seen.items()])))
+    views = [cameras[frame] for frame in seen]
+    up = _up(views, points, PLANE_THICKNESS * depth)
+    right = max(views[0].rotation[:2], key=lambda axis: np.linalg.norm(np.cross(up, axis)))
+    ahead = np.cross(up, right) / np.linalg.norm(np.cross(up, right))
+    rotation = np.array([np.cross(ahead, up), ahead, up])
+    turned = points @ rotation.T
+    middle = np.median(turned[np.concatenate(list(seen.values()))], 0)
+    near = np.linalg.norm(turned - middle, axis=1)
+    heights = turned[near <= max(2 * depth, np.median(near)), 2]
+    middle[2] = np.median(heights[heights <= np.percentile(heights, 2) + 0.05 * depth])
+    return Similarity(rotation, middle @ rotation, 1 / depth)
+
+
+def _up(cameras: list[Camera], points: Array, thickness: float) -> Array:
+    """The normal of the best supported plane that could be a floor, or else what the cameras' axes suggest."""
+    right, down, forward = np.array([camera.rotation for camera in cameras]).transpose(1, 0, 2)
+    eye = np.mean([camera.position for camera in cameras], 0)
+    # People pitch a camera freely but seldom roll it, so up is across every right axis.
+    prior = np.linalg.eigh(right.T @ right + 0.02 * forward.T @ forward)[1][:, 0]
+    prior *= np.sign(-(down + 0.1 * forward).mean(0) @ prior) or 1
+
+    rng = np.random.default_rng(0)
+    sample = rng.permutation(points)[:2000]
+    a, b, c = sample[rng.integers(len(sample), size=(3, PLANE_TRIES))]
+    normals = np.cross(b - a, c - a)
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
+    normals *= np.sign(((eye - a) * normals).sum(1, keepdims=True))
+    level = (np.median(np.abs(normals @ right.T), 1) < 0.2) & (normals @ -down.mean(0) > 0.4)
+    plausible = level | (normals @ prior > np.cos(np.radians(15)))
+    normals, anchors = normals[plausible], a[plausible]
+    on_plane = np.abs(normals @ sample.T - (normals * anchors).sum(1, keepdims=True)) < thickness
+    if not len(normals) or on_plane.mean(1).max() < MIN_PLANE_SHARE:
+        return np.asarray(prior)
+    best = (on_plane.mean(1) * (normals @ prior)).argmax()
+    normal, anchor = normals[best], anchors[best]
+    for _ in range(3):
+        inliers = points[np.abs((points - anchor) @ normal) < thickness]
+        anchor, fitted = inliers.mean(0), np.linalg.eigh(np.cov(inliers.T))[1][:, 0]
+        normal = fitted * np.sign(fitted @ normal)
+    return np.asarray(normal)
