@@ -48,7 +48,7 @@ def cut_patches(image: Array, camera: Camera, points: Array, pixels: Array) -> P
     wide = _squares(image, np.ascontiguousarray(pixels - 0.5), RADIUS + 1)
     values = wide[:, 1:-1, 1:-1].reshape(-1, AREA)
     values = values - values.mean(1, keepdims=True)
-    length = np.linalg.norm(values, axis=1, keepdims=True) + 1e-6
+    length = np.linalg.norm(values, axis=1, keepdims=True) + 0.1
     values /= length
     dx = (wide[:, 1:-1, 2:] - wide[:, 1:-1, :-2]).reshape(-1, AREA) / (2 * length)
     dy = (wide[:, 2:, 1:-1] - wide[:, :-2, 1:-1]).reshape(-1, AREA) / (2 * length)
@@ -56,8 +56,8 @@ def cut_patches(image: Array, camera: Camera, points: Array, pixels: Array) -> P
     slopes = np.stack([dx * x, dx * y, dx, dy * x, dy * y, dy], 1)
     slopes -= slopes.mean(2, keepdims=True)  # brightness and contrast are free, so they explain no motion
     slopes -= slopes @ values[:, :, None] * values[:, None]
-    ridge = np.diag(np.array([STIFFNESS, STIFFNESS, 1e-5] * 2, np.float32))
-    solvers = np.linalg.inv(slopes @ slopes.transpose(0, 2, 1) + ridge) @ slopes
+    ridge = np.diag([STIFFNESS, STIFFNESS, 1e-5] * 2)
+    solvers = np.linalg.inv(slopes @ slopes.transpose(0, 2, 1) + ridge).astype(np.float32) @ slopes
     return Patches(centres, np.stack([right - centres, down - centres], 1), directions, values, solvers)
 
 

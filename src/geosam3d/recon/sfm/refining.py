@@ -43,7 +43,7 @@ def refine(bundle: Bundle, images: list[Array]) -> Bundle:
 def agreement(bundle: Bundle, tracks: Tracks) -> float:
     """The share of the observations in posed views that the cameras explain, outliers and all."""
     tracks = tracks.where(np.isin(tracks.view, bundle.views))
-    return float((bundle.triangulated(tracks, ROUGH_TOLERANCE).errors < MAX_ERROR).mean())
+    return float((bundle.triangulated(tracks, ROUGH_TOLERANCE).errors < 2 * MAX_ERROR).mean())
 
 
 def _measured_again(bundle: Bundle, images: list[Array]) -> Bundle:
