@@ -1,5 +1,6 @@
 """The backend for tensors. Both solvers get implicit gradients: no iteration is recorded or replayed."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -39,23 +40,28 @@ class TensorBackend(Backend):
         # An optimiser may move the two directions of an edge apart, and the solvers need them equal.
         return (self.load(weights) + self.gather(weights, topology.reverse)) / 2
 
-    def at_ends(self, topology: Topology, values: Tensor) -> tuple[Tensor, Tensor]:
-        return self.gather(values, topology.sources), self.gather(values, topology.targets)
+    def elementwise(self, formula: Callable[..., Any], *columns: Any) -> Any:
+        return formula(*columns)
+
+    def end_means(self, topology: Topology, values: Tensor) -> Tensor:
+        roots = self.root(values)
+        return self.gather(roots, topology.sources) * self.gather(roots, topology.targets)
 
     def squared_gaps(self, topology: Topology, values: Tensor) -> Tensor:
         if not values.requires_grad:
             return self.load(super().squared_gaps(topology, values.numpy()))
-        return torch.sub(*self.at_ends(topology, values)).square().sum(1)
+        return (self.gather(values, topology.sources) - self.gather(values, topology.targets)).square().sum(1)
 
     def root(self, squares: Tensor) -> Tensor:
         # The slope at zero is infinite, and would turn gradients to NaN.
         return torch.where(squares > 0, squares, 1).sqrt() * (squares > 0)
 
     def arrival_times(self, topology: Topology, costs: Tensor, starts: Tensor, margin: float = np.inf) -> Any:
-        return _ArrivalTimes.apply(topology, costs, starts, margin)
+        return _ArrivalTimes.apply(topology, costs, starts, margin)  # type: ignore[no-untyped-call]
 
     def diffuse(self, topology: Topology, weights: Any, time: Any, mass: Any, heat: Any, guess: Any) -> Any:
-        return _Diffusion.apply(topology, time * weights, mass, heat, guess.detach().numpy(), self._tolerance)
+        inputs = (topology, time * weights, mass, heat, guess.detach().numpy(), self._tolerance)
+        return _Diffusion.apply(*inputs)  # type: ignore[no-untyped-call]
 
 
 class _ArrivalTimes(torch.autograd.Function):
@@ -87,8 +93,9 @@ class _Diffusion(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         # The matrix is symmetric, so the adjoint is one more solve with it.
-        topology, _, _, mass = ctx.system
+        topology, weights, time, mass = ctx.system
         heat, temperatures = gradient.contiguous().numpy(), ctx.saved_tensors[0].numpy()
-        adjoint = diffuse(*ctx.system, heat, np.zeros_like(heat), ctx.tolerance * np.abs(heat / mass).max())
-        weights = adjoint[topology.sources] * (temperatures[topology.targets] - temperatures[topology.sources])
-        return None, *map(torch.from_numpy, (weights, -adjoint * temperatures, adjoint)), None, None
+        tolerance = float(ctx.tolerance * np.abs(heat / mass).max())
+        adjoint = diffuse(topology, weights, time, mass, heat, np.zeros_like(heat), tolerance)
+        by_weight = adjoint[topology.sources] * (temperatures[topology.targets] - temperatures[topology.sources])
+        return None, *map(torch.from_numpy, (by_weight, -adjoint * temperatures, adjoint)), None, None

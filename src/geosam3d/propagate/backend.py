@@ -1,5 +1,6 @@
 """The few operations that the formulas need beyond elementwise ones, on NumPy arrays."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from geosam3d.propagate.diffusion import diffuse
 from geosam3d.propagate.fronts import arrival_times
 from geosam3d.propagate.topology import Topology
 
-_LABEL_TOLERANCE = 5e-3
+_LABEL_TOLERANCE = 1e-2
+_SLICE = 1 << 17
 
 
 class Backend:
@@ -34,9 +36,21 @@ class Backend:
         """A graph's weights in the working type."""
         return self.load(weights)
 
-    def at_ends(self, topology: Topology, values: Any) -> tuple[Any, Any]:
-        """The values of the nodes that each edge leaves and reaches."""
-        return np.repeat(values, topology.degrees), values[topology.targets]
+    def elementwise(self, formula: Callable[..., Any], *columns: Any) -> Any:
+        """formula(*columns), on all cores and in slices whose temporaries stay in cache."""
+        out = np.empty(len(columns[0]), np.float32)
+
+        def fill(start: int, stop: int) -> None:
+            out[start:stop] = formula(*(column[start:stop] for column in columns))
+
+        parallel_ranges(fill, len(out), parts=len(out) // _SLICE + 1)
+        return out
+
+    def end_means(self, topology: Topology, values: Any) -> Any:
+        """(E,) the geometric mean of `values` (N,) at the ends of each edge."""
+        means = np.empty(len(topology.targets), np.float32)
+        parallel_ranges(_end_products, len(topology), topology.indptr, topology.targets, np.sqrt(values), means)
+        return means
 
     def squared_gaps(self, topology: Topology, values: Any) -> Any:
         """(E,) the squared distance between the rows of `values` (N, D) at the ends of each edge."""
@@ -66,3 +80,10 @@ def _squared_gaps(start: int, stop: int, indptr: Array, targets: Array, values: 
             for axis in range(values.shape[1]):
                 total += np.float32(values[i, axis] - values[j, axis]) ** 2
             gaps[edge] = total
+
+
+@kernel
+def _end_products(start: int, stop: int, indptr: Array, targets: Array, values: Array, products: Array) -> None:
+    for i in range(start, stop):
+        for edge in range(indptr[i], indptr[i + 1]):
+            products[edge] = values[i] * values[targets[edge]]

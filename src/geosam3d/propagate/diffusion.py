@@ -1,4 +1,4 @@
-"""One implicit heat step, (diag(mass) + time * L) u = heat, by Gauss-Seidel sweeps over the unsettled nodes.
+"""One implicit heat step, (diag(mass) + time * L) u = heat, by over-relaxed sweeps over the unsettled nodes.
 
 From a good guess only the nodes near a change of label are unsettled, so most of the graph is read once.
 """
@@ -12,7 +12,9 @@ from geosam3d.core.parallel import kernel, parallel_map, parallel_ranges
 from geosam3d.propagate.topology import Topology
 
 _PARTS = 8  # fixed, so that the result does not depend on the number of cores
-_WORTH_SHARING = 4000  # fewer updates than this take less time than handing them to the pool
+_GROUP = 8  # flags read as one word
+_SEAM, _INSIDE, _ANYWHERE = 0, 1, 2  # where to sweep; each is the seam flag to skip
+_WORTH_SHARING = 10_000  # fewer updates than this take less time than handing them to the pool
 _seams: WeakKeyDictionary[Topology, Array] = WeakKeyDictionary()
 
 
@@ -25,20 +27,21 @@ def diffuse(
     if topology not in _seams:
         found = parallel_ranges(_find_seam, count, topology.indptr, topology.targets, parts=_PARTS)
         _seams[topology] = np.concatenate(found)
-    temperatures, unsettled = guess.copy(), np.ones(count, np.bool_)
-    system = (topology.indptr, topology.targets, weights, time, mass, heat, tolerance)
-    state = (_seams[topology], temperatures, unsettled)
+    temperatures = guess.copy()
+    unsettled = np.arange(-(-count // _GROUP) * _GROUP, dtype=np.uint32) < count
+    state = (_seams[topology], temperatures, unsettled, unsettled.view(np.uint64))
+    system = (topology.indptr, topology.targets, weights, time, mass, heat)
+    precision = float(np.finfo(guess.dtype).eps)
 
-    def sweep_inside(part: tuple[int, int]) -> None:
-        _sweep(*part, False, *state, *system)
+    def sweep(start: int, stop: int, skipped: int) -> bool:
+        return _sweep(start, stop, skipped, state, system, tolerance, precision)
 
     # Nodes off the seam touch only their own part, so parts run side by side without a race.
-    while remaining := np.count_nonzero(unsettled):
-        if remaining >= _WORTH_SHARING:
-            parallel_map(sweep_inside, parts)
-        else:
-            sweep_inside((0, count))
-        _sweep(0, count, True, *state, *system)
+    while np.count_nonzero(unsettled) >= _WORTH_SHARING:
+        parallel_map(lambda part: sweep(*part, _INSIDE), parts)
+        sweep(0, count, _SEAM)
+    while sweep(0, count, _ANYWHERE):
+        pass
     return temperatures
 
 
@@ -55,31 +58,36 @@ def _find_seam(start: int, stop: int, indptr: Array, targets: Array) -> Array:
 def _sweep(
     start: int,
     stop: int,
-    on_seam: bool,
-    seam: Array,
-    temperatures: Array,
-    unsettled: Array,
-    indptr: Array,
-    targets: Array,
-    weights: Array,
-    time: float,
-    mass: Array,
-    heat: Array,
+    skipped: int,
+    state: tuple[Array, Array, Array, Array],
+    system: tuple[Array, Array, Array, float, Array, Array],
     tolerance: float,
-) -> None:
-    for i in range(np.uint32(start), np.uint32(stop)):
-        if not (unsettled[i] & (seam[i] == on_seam)):
+    precision: float,
+) -> bool:
+    seam, temperatures, unsettled, unsettled_groups = state
+    indptr, targets, weights, time, mass, heat = system
+    moved = False
+    for group in range(start // _GROUP, (stop + _GROUP - 1) // _GROUP):
+        if not unsettled_groups[np.uint32(group)]:
             continue
-        unsettled[i] = False
-        own = temperatures[i]
-        inflow = degree = own - own
-        for edge in range(indptr[i], indptr[i + 1]):
-            inflow += weights[edge] * (temperatures[targets[edge]] - own)
-            degree += weights[edge]
-        residual = heat[i] - mass[i] * own + time * inflow
-        # The error is at most the largest residual / mass. The second test stops at the type's precision.
-        if abs(residual) > tolerance * mass[i]:
-            temperatures[i] = own + residual / (mass[i] + time * degree)
-            if temperatures[i] != own:
-                for edge in range(indptr[i], indptr[i + 1]):
+        for node in range(max(group * _GROUP, start), min((group + 1) * _GROUP, stop)):
+            i = np.uint32(node)
+            if not unsettled[i] or seam[i] == skipped:
+                continue
+            own = temperatures[i]
+            inflow = degree = own - own
+            first, last = indptr[i], indptr[np.uint32(node + 1)]
+            for edge in range(first, last):
+                inflow += weights[edge] * (temperatures[targets[edge]] - own)
+                degree += weights[edge]
+            residual, diagonal = heat[i] - mass[i] * own + time * inflow, mass[i] + time * degree
+            # The error is at most the largest residual / mass, down to what the number type can resolve.
+            unsettled[i] = abs(residual) > tolerance * mass[i] + 16 * precision * abs(own) * diagonal
+            if unsettled[i]:
+                # Young's factor, with the neighbours' share of the diagonal for the Jacobi rate.
+                relaxation = 2 / (1 + np.sqrt(1 - (time * degree / diagonal) ** 2))
+                temperatures[i] = own + min(relaxation, 1.8) * residual / diagonal
+                moved = True
+                for edge in range(first, last):
                     unsettled[targets[edge]] = True
+    return moved

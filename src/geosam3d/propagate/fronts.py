@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from geosam3d.core.arrays import Array
-from geosam3d.core.parallel import inlined, kernel
+from geosam3d.core.parallel import inlined, kernel, parallel_map
 from geosam3d.propagate.topology import Topology, thinned
 
 _DIGIT_BITS = 8
@@ -23,11 +23,12 @@ _LEVELS = 7
 _SLOTS = _LEVELS * _DIGITS
 _LAST_KEY = float(1 << (_LEVELS * _DIGIT_BITS - 1))
 _LOOK_AHEAD = 6
-# Columns of `links`. Its rows are the states (front * N + node), then one list head for each slot.
+_BACKLOG = 512  # improved edges that may wait to be queued
+# Columns of `links`. Its rows are the nodes, then one list head for each slot.
 _NEXT, _PREVIOUS, _HEAD, _VIA = range(4)
 
 
-def arrival_times(topology: Topology, costs: Array, starts: Array, margin: float) -> tuple[Array, Array]:
+def arrival_times(topology: Topology, costs: Array, starts: Array, margin: float) -> tuple[Array, list[Array]]:
     """When each of one or two fronts, leaving nodes at `starts` (F, N), reaches every node, and by which edge.
 
     Edges count from 1 here, and 0 is none.
@@ -35,14 +36,20 @@ def arrival_times(topology: Topology, costs: Array, starts: Array, margin: float
     """
     sample = thinned(costs)
     sample = np.sort(sample[(sample > 0) & np.isfinite(sample)])
-    width = float(sample[len(sample) // 5]) if len(sample) else 1.0
+    width = float(sample[len(sample) // 2]) if len(sample) else 1.0
     times = np.array(starts, np.float64, order="C")
-    links = np.zeros((times.size + _SLOTS, 4), np.uint32)
-    _advance(topology.indptr, topology.targets, costs, times.reshape(-1), links, 1 / width, margin)
-    return times, links[: times.size, _VIA].reshape(times.shape)
+    rivals = times[::-1]  # a lone front is its own rival, and never behind
+
+    def advance(front: int) -> Array:
+        # The rival's times only fall, so reading them while it runs changes how soon this stops and nothing else.
+        links = np.zeros((len(topology) + _SLOTS, 4), np.uint32)
+        _advance(topology.indptr, topology.targets, costs, times[front], rivals[front], links, 1 / width, margin)
+        return links[: len(topology), _VIA]
+
+    return times, parallel_map(advance, range(len(times)))
 
 
-def arrival_gradients(topology: Topology, via: Array, time_gradients: Array) -> tuple[Array, Array]:
+def arrival_gradients(topology: Topology, via: list[Array], time_gradients: Array) -> tuple[Array, Array]:
     """Gradients of the costs and of the starts: each time's gradient flows back along its path."""
     cost_gradients, start_gradients = np.zeros(len(topology.targets)), np.array(time_gradients, order="C")
     for front in range(len(via)):
@@ -50,9 +57,8 @@ def arrival_gradients(topology: Topology, via: Array, time_gradients: Array) -> 
     return cost_gradients, start_gradients
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
-    """Ask the processor to start loading array[index]. It never faults, even out of bounds."""
+def _define_prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Ask the processor to start loading array.flat[index]. It never faults, even out of bounds."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, args[0]).data
@@ -66,9 +72,12 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     return types.void(array, types.intp), generate
 
 
+_prefetch: Any = intrinsic(_define_prefetch)
+
+
 @inlined
-def _enqueue(links: Array, state: Any, key: float, now: int) -> None:
-    """Move a state to the slot named by the highest digit in which its key differs from `now`."""
+def _enqueue(links: Array, node: Any, key: float, now: int) -> None:
+    """Move a node to the slot named by the highest digit in which its key differs from `now`."""
     digits = max(int(min(key, _LAST_KEY)), now)
     difference, slot = digits ^ now, 0
     while difference >= _DIGITS:
@@ -76,67 +85,81 @@ def _enqueue(links: Array, state: Any, key: float, now: int) -> None:
         digits >>= _DIGIT_BITS
         slot += _DIGITS
     head = np.uint32(len(links) - _SLOTS + slot + (digits & (_DIGITS - 1)))
-    if links[state, _HEAD] != head:
-        if links[state, _HEAD]:
-            before, after = links[state, _PREVIOUS], links[state, _NEXT]
+    if links[node, _HEAD] != head:
+        if links[node, _HEAD]:
+            before, after = links[node, _PREVIOUS], links[node, _NEXT]
             links[before, _NEXT], links[after, _PREVIOUS] = after, before
         last = links[head, _PREVIOUS]
-        links[state, _PREVIOUS], links[state, _NEXT], links[state, _HEAD] = last, head, head
-        links[last, _NEXT] = links[head, _PREVIOUS] = state
+        links[node, _PREVIOUS], links[node, _NEXT], links[node, _HEAD] = last, head, head
+        links[last, _NEXT] = links[head, _PREVIOUS] = node
 
 
 @kernel
 def _advance(
-    indptr: Array, targets: Array, costs: Array, times: Array, links: Array, keys_per_time: float, margin: float
+    indptr: Array,
+    targets: Array,
+    costs: Array,
+    times: Array,
+    rival: Array,
+    links: Array,
+    keys_per_time: float,
+    margin: float,
 ) -> None:
-    count, states = len(indptr) - 1, len(times)
-    for head in range(states, len(links)):
+    count = len(times)
+    for head in range(count, len(links)):
         links[head, _NEXT] = links[head, _PREVIOUS] = head
-    now = np.int64(0)
-    for state in range(states):
-        if times[state] < np.inf:
-            _enqueue(links, np.uint32(state), times[state] * keys_per_time, now)
-    batch = np.empty(states, np.uint32)
+    batch, improved = np.empty(count + 1, np.uint32), np.empty(_BACKLOG + count, np.uint32)
+    now = size = 0
+    for seed in range(count):
+        batch[size] = seed
+        size += times[seed] == 0
+        if 0 < times[seed] < np.inf:
+            _enqueue(links, np.uint32(seed), times[seed] * keys_per_time, now)
     while True:
-        head = states + (now & (_DIGITS - 1))
+        waiting = np.uint32(0)
+        for place in range(size):
+            # A front visits rows in an order that the processor cannot guess.
+            row = np.int64(indptr[batch[min(place + _LOOK_AHEAD, size - 1)]])
+            for ahead in (row, row + 16):
+                _prefetch(targets, ahead)
+                _prefetch(costs, ahead)
+            node = batch[place]
+            time = times[node]
+            if time <= rival[node] + margin:
+                # No branch in here: whether an edge improves its target is a coin toss.
+                for edge in range(indptr[node], indptr[node + 1]):
+                    arrival, known = time + costs[edge], times[targets[edge]]
+                    times[targets[edge]] = arrival if arrival < known else known
+                    improved[waiting] = edge
+                    waiting = np.uint32(waiting + np.uint32(arrival < known))
+            if waiting >= _BACKLOG or place == size - 1:
+                for edge in improved[:waiting]:
+                    _prefetch(links, links.shape[1] * np.int64(targets[edge]))
+                for edge in improved[:waiting]:
+                    links[targets[edge], _VIA] = edge + 1
+                    _enqueue(links, targets[edge], times[targets[edge]] * keys_per_time, now)
+                waiting = np.uint32(0)
+
+        head = count + (now & (_DIGITS - 1))
         while head < len(links) and links[head, _NEXT] == head:
             head += 1
         if head == len(links):
             return
-        level, digit = divmod(head - states, _DIGITS)
+        level, digit = divmod(head - count, _DIGITS)
         shift = level * _DIGIT_BITS
         now = ((now >> shift) & -_DIGITS | digit) << shift
-        size, state = 0, links[head, _NEXT]
-        while state != head:
-            batch[size] = state
+        size, member = 0, links[head, _NEXT]
+        while member != head:
+            batch[size] = member
             size += 1
-            _prefetch(indptr, state - count * (state >= count))
-            state = links[state, _NEXT]
+            _prefetch(indptr, np.int64(member))
+            links[member, _HEAD] = 0
+            member = links[member, _NEXT]
         links[head, _NEXT] = links[head, _PREVIOUS] = head
         if level:
-            for place in range(size):
-                links[batch[place], _HEAD] = 0
-                _enqueue(links, batch[place], times[batch[place]] * keys_per_time, now)
-            continue
-        for place in range(size):
-            # A front visits rows in an order that the processor cannot guess.
-            coming = batch[min(place + _LOOK_AHEAD, size - 1)]
-            row = np.int64(indptr[coming - count * (coming >= count)])
-            for ahead in (row, row + 16):
-                _prefetch(targets, ahead)
-                _prefetch(costs, ahead)
-            state = batch[place]
-            links[state, _HEAD] = 0
-            base = np.uint32(count * (state >= count))
-            node, time = np.uint32(state - base), times[state]
-            if states > count and time > times[node + count - base] + margin:
-                continue
-            for edge in range(indptr[node], indptr[node + 1]):
-                reached, arrival = np.uint32(base + targets[edge]), time + costs[edge]
-                if arrival < times[reached]:
-                    times[reached] = arrival
-                    links[reached, _VIA] = edge + 1
-                    _enqueue(links, reached, arrival * keys_per_time, now)
+            for member in batch[:size]:
+                _enqueue(links, member, times[member] * keys_per_time, now)
+            size = 0
 
 
 @kernel

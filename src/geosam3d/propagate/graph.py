@@ -2,18 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
-from geosam3d.propagate.backend import Backend
 from geosam3d.propagate.topology import Topology, nearest_neighbours
 from geosam3d.propagate.values import Values, as_numpy, backend_for, checked, checked_positive, is_tensor
 
 # Caps each exponent of a weight, so that contrast makes an edge dear but never cuts the graph.
-_STEEPEST = 20.0
+_STEEPEST = 14.0
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Bandwidths:
 
     position: Values = 0.75  # in local neighbourhood radii
     color: Values = 0.25  # distance between RGB colours in [0, 1]
-    feature: Values = 0.35  # distance between unit-length features
+    feature: Values = 0.18  # distance between unit-length features
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -45,9 +45,9 @@ class Graph:
     def __len__(self) -> int:
         return len(self.topology)
 
-    def edges(self) -> Array:
-        """(2, E) the points at the ends of each edge, lined up with `lengths` and `weights`."""
-        return np.stack([self.topology.order[ends] for ends in (self.topology.sources, self.topology.targets)])
+    def edges(self, which: Array | slice = slice(None)) -> Array:
+        """(2, E) the points at the ends of all edges or of some, lined up with `lengths` and `weights`."""
+        return np.stack([self.topology.order[ends[which]] for ends in (self.topology.sources, self.topology.targets)])
 
     def neighbours(self, ranks: Array | list[int]) -> Array:
         """(N, len(ranks)) each point's neighbours of these ranks, 0 the nearest. Short lists repeat."""
@@ -64,16 +64,25 @@ class Graph:
         """The same edges, weighed afresh by position and by any `colors` (N, C) and `features` (N, D)."""
         backend = backend_for(self.lengths, colors, features, *vars(bandwidths).values())
         xp, topology = backend.xp, self.topology
-        here, there = backend.at_ends(topology, backend.root(backend.load(self.radii)))
-        lengths = backend.load(self.lengths)
-        # Duplicates have no radius. The floor keeps their ratios finite, and beyond the cap.
-        spans = lengths / xp.maximum(here * there, 1e-3 * lengths + 1e-30)
-        weights = closeness = _falloff(backend, spans * spans, bandwidths.position)
+
+        def falloff(squared_gaps: Values, bandwidth: Values) -> Values:
+            return xp.exp((squared_gaps * (-0.5 / backend.load(bandwidth) ** 2)).clip(min=-_STEEPEST))
+
+        def by_position(lengths: Values, scales: Values) -> Values:
+            # Duplicates have no radius. The floor keeps their ratios finite.
+            return falloff((lengths / xp.maximum(scales, 1e-3 * lengths + 1e-30)) ** 2, bandwidths.position)
+
+        def by_contrast(bandwidth: Values, weights: Values, squared_gaps: Values) -> Values:
+            return weights * falloff(squared_gaps, bandwidth)
+
+        scales = backend.end_means(topology, backend.load(self.radii))
+        weights = closeness = backend.elementwise(by_position, backend.load(self.lengths), scales)
         cues = (("colors", colors, bandwidths.color), ("features", features, bandwidths.feature))
         for name, cue, bandwidth in cues:
             if cue is not None:
                 at_nodes = backend.gather(checked(cue, name, (len(self), None)), topology.order)
-                weights = weights * _falloff(backend, backend.squared_gaps(topology, at_nodes), bandwidth)
+                gaps = backend.squared_gaps(topology, at_nodes)
+                weights = backend.elementwise(partial(by_contrast, bandwidth), weights, gaps)
         return replace(self, closeness=backend.result(closeness), weights=backend.result(weights))
 
     def subgraph(self, points: Array) -> Self:
@@ -160,7 +169,3 @@ def graph_laplacian(graph: Graph) -> Any:
 
     adjacency = sparse.csr_array((graph.weights.astype(np.float64), tuple(ends)), shape)
     return (sparse.diags_array(adjacency.sum(axis=1)) - adjacency).tocsr()
-
-
-def _falloff(backend: Backend, squared_gaps: Values, bandwidth: Values) -> Values:
-    return backend.xp.exp((squared_gaps * (-0.5 / backend.load(bandwidth) ** 2)).clip(min=-_STEEPEST))

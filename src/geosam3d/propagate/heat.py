@@ -9,7 +9,7 @@ from geosam3d.core.parallel import parallel_map
 from geosam3d.propagate.backend import Backend
 from geosam3d.propagate.graph import Graph
 from geosam3d.propagate.topology import thinned
-from geosam3d.propagate.values import Values, as_numpy, backend_for, checked, checked_positive
+from geosam3d.propagate.values import Values, as_numpy, backend_for, checked, checked_positive, is_tensor
 
 DEFAULT_HEAT_TIME = 1.0
 # Both are confidences, where a typical seed has 1.
@@ -29,7 +29,10 @@ class HeatGeodesicKernel:
         if not isinstance(graph, Graph):
             raise InputError(f"`graph` must come from `knn_graph`, but it is a {type(graph).__name__}.")
         weights = as_numpy(graph.weights)
-        if weights.shape != graph.topology.targets.shape or not np.isfinite(weights).all() or (weights < 0).any():
+        if (
+            weights.shape != graph.topology.targets.shape
+            or not 0 <= weights.min(initial=0) <= weights.max(initial=0) < np.inf
+        ):
             raise InputError("The graph needs one finite weight of zero or more for each edge.")
         self.graph = graph
         self.heat_time = checked_positive(heat_time, "heat_time")
@@ -88,10 +91,11 @@ class HeatGeodesicKernel:
     def _surroundings(self, backend: Backend, seeds: Values) -> Values:
         """A Gaussian of distance, as wide as the seeds' connected piece. Only contrast takes it below one half."""
         xp, starts = backend.xp, self._starts(backend, seeds)
-        metrics = (self._prepared(backend)[1], backend.load(self.graph.lengths))
-        # Whether torch records gradients is a setting of the calling thread.
-        run: Any = parallel_map if xp is np else map
-        distances, plain = run(lambda costs: backend.arrival_times(self._topology, costs, starts)[0], metrics)
+        costs, lengths = self._prepared(backend)[1], backend.load(self.graph.lengths)
+        metrics = [costs] if costs is lengths else [costs, lengths]
+        run: Any = parallel_map if xp is np else map  # whether torch records gradients is set for each thread
+        fields = list(run(lambda metric: backend.arrival_times(self._topology, metric, starts)[0], metrics))
+        distances, plain = fields[0], fields[-1]
         reached = distances < np.inf
         extent = xp.where(reached, plain, 0).max().clip(min=1e-30)
         return xp.exp(-0.5 * (xp.where(reached, distances, 0) / extent) ** 2) * reached
@@ -107,8 +111,18 @@ class HeatGeodesicKernel:
     def _edges(self, backend: Backend) -> tuple[Values, Values]:
         """Weights and costs. Where conductivity is c times what position gives, heat gets sqrt(c) times as far."""
         xp, weights = backend.xp, backend.edge_weights(self._topology, self.graph.weights)
-        resistance = backend.load(self.graph.closeness) / weights.clip(min=1e-35)
-        return weights, xp.where(weights > 0, backend.load(self.graph.lengths) * xp.sqrt(resistance), np.inf)
+
+        def cost(lengths: Values, scales: Values, closeness: Values, weights: Values) -> Values:
+            slowness = xp.sqrt(closeness / weights.clip(min=_FAINTEST))
+            # Without this toll, fronts would slip across a sharp outline wherever two points nearly coincide.
+            toll = scales * (slowness - 1).clip(min=0) ** 2
+            return xp.where(weights > 0, lengths * slowness + toll, np.inf)
+
+        graph, lengths = self.graph, backend.load(self.graph.lengths)
+        if graph.weights is graph.closeness and not is_tensor(graph.weights):
+            return weights, lengths
+        scales = backend.end_means(self._topology, backend.load(graph.radii))
+        return weights, backend.elementwise(cost, lengths, scales, backend.load(graph.closeness), weights)
 
     def _prepared(self, backend: Backend) -> tuple[Values, Values]:
         # Tensors are prepared for each query, because a backward pass frees what it has passed through.

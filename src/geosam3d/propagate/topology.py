@@ -11,6 +11,7 @@ from geosam3d.core.parallel import kernel, parallel_ranges
 
 _MORTON_BITS = 20
 _SAMPLE = 4096
+_QUERIES = 1 << 16  # at a time, so that the answers' buffers are reused
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +66,11 @@ def nearest_neighbours(points: Array, k: int) -> Topology:
     low, high = np.quantile(thinned(centred), [0.002, 0.998], axis=0)  # outliers must not coarsen the grid
     cells = np.clip((centred - low) / ((high - low).max() or 1.0), 0, 1) * (2**_MORTON_BITS - 1)
     order = np.argsort(_morton_codes(cells.astype(np.int64)), kind="stable")
-    centred = centred[order]
-    found = KDTree(centred).query(centred, k + 1, sqr_dists=True)[1].reshape(len(points), k + 1)
-    nearest = np.empty((len(points), k), np.uint32)
-    parallel_ranges(_drop_self, len(points), found, nearest)
+    centred = np.take(centred, order, axis=0)
+    tree, nearest = KDTree(centred), np.empty((len(points), k), np.uint32)
+    for start in range(0, len(points), _QUERIES):
+        found = tree.query(centred[start : start + _QUERIES], k + 1, sqr_dists=True)[1]
+        _drop_self(start, found.reshape(-1, k + 1), nearest)
     one_way = np.empty(nearest.shape, np.bool_)
     parallel_ranges(_find_one_way, len(points), nearest, one_way)
     return Topology(order, *_symmetric_rows(nearest, one_way))
@@ -85,14 +87,14 @@ def _morton_codes(cells: Array) -> Array:
 
 
 @kernel
-def _drop_self(start: int, stop: int, found: Array, nearest: Array) -> None:
+def _drop_self(start: int, found: Array, nearest: Array) -> None:
     # Among duplicates a point need not be its own first hit, or a hit at all.
-    for i in range(start, stop):
+    for row in range(len(found)):
         passed = 0
         for slot in range(nearest.shape[1]):
-            if found[i, slot] == i:
+            if found[row, slot] == start + row:
                 passed = 1
-            nearest[i, slot] = found[i, slot + passed]
+            nearest[start + row, slot] = found[row, slot + passed]
 
 
 @kernel
