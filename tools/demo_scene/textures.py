@@ -32,7 +32,7 @@ def wood(rng: Generator, colour: Colour, width: int = 256, height: int = 128, co
     """Grain that runs along the width."""
     rings = np.sin(np.arange(height)[:, None, None] * 0.45 + 4 * noise(rng, width, height, (170, 34), 2))
     shade = 0.04 * rings + 0.035 * noise(rng, width, height, (36, 5)) + 0.025 * noise(rng, width, height, (12, 9))
-    return np.asarray(np.float32(colour) * (1 + contrast * shade * (0.85, 1, 1.2)))
+    return np.asarray(np.array(colour) * (1 + contrast * shade * (0.85, 1, 1.2)))
 
 
 def floorboards(rng: Generator, width: int, height: int, board: int = 36) -> Array:
@@ -80,11 +80,11 @@ def wallpaper(rng: Generator, width: int, height: int) -> Array:
 def landscape(rng: Generator, sky: Colour, land: Colour, width: int = 280, height: int = 200) -> Array:
     """Ridges under a sun, on a white mount."""
     y, x = np.indices((height, width))[..., None]
-    picture = np.float32(sky) + np.subtract(CREAM, sky) * (1.6 * y / height).clip(0, 1)
+    picture = np.array(sky) + np.subtract(CREAM, sky) * (1.6 * y / height).clip(0, 1)
     picture = np.where(np.hypot(x - rng.uniform(0.25, 0.75) * width, y - 0.27 * height) < 22, CREAM, picture)
     for depth in np.linspace(0.25, 1, 5):
         ridge = height * (0.28 + 0.56 * depth) + 10 * noise(rng, width, 1, (70, 1), 4)
-        picture = np.where(y > ridge, depth * np.float32(land) + (1 - depth) * np.float32(sky), picture)
+        picture = np.where(y > ridge, depth * np.array(land) + (1 - depth) * np.array(sky), picture)
     picture *= 1 + 0.02 * noise(rng, width, height, (14, 8))
     return np.pad(picture, ((16, 16), (16, 16), (0, 0)), constant_values=246)
 
@@ -124,7 +124,7 @@ def spotted(rng: Generator, glaze: Colour) -> Array:
 
 
 def beach_ball(rng: Generator) -> Array:
-    panels = np.uint8([[RED, CREAM, BLUE, CREAM, OCHRE, CREAM]])
+    panels = np.array([[RED, CREAM, BLUE, CREAM, OCHRE, CREAM]], np.uint8)
     pixels = np.tile(np.repeat(panels, 60, 1), (128, 1, 1))
     pixels[:3] = pixels[-3:] = CREAM
     return mottled(rng, Image.fromarray(pixels), 0.02)

@@ -49,10 +49,10 @@ class DepthAnything:
 
         folder = self.checkpoint.folder
         mismatch = f"The weights in {folder} do not fit its config.json. Download both again."
-        network: Any
+        architecture: Any = DepthAnythingForDepthEstimation
         try:
             with _quiet_transformers():
-                network, report = DepthAnythingForDepthEstimation.from_pretrained(
+                network, report = architecture.from_pretrained(
                     folder, dtype=torch.float32, use_safetensors=True, local_files_only=True, output_loading_info=True
                 )
         except (OSError, ValueError, RuntimeError) as error:

@@ -14,8 +14,8 @@ from geosam3d.models.weights import Weights
 def has_bfloat16(device: str) -> bool:
     """Whether the hardware computes in bfloat16. Where it is emulated, it is slower than float32."""
     if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return device == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
 
 
 class TorchProgram(Program):
@@ -36,7 +36,7 @@ class _TorchOps(Ops):
         self._loaded: dict[str, torch.Tensor] = {}
 
     def tensor(self, array: Array) -> torch.Tensor:
-        return torch.from_numpy(np.require(array, np.float32, "CW")).to(self._device, self._dtype)
+        return torch.from_numpy(np.require(array, np.float32, ("C", "W"))).to(self._device, self._dtype)
 
     def weight(self, name: str) -> Tensor:
         if name not in self._loaded:
