@@ -32,14 +32,13 @@ def estimate_poses(footage: Footage, *, keyframes: int = 60, hold_out: int = 0, 
     surveyed = survey(footage, keyframes, hold_out, listener)
     bundle = build_map(footage, surveyed, listener)
     frame_of = np.array(surveyed.frames)
-    cameras = {surveyed.frames[view]: bundle.camera(view) for view in bundle.views}
-    seen = {surveyed.frames[view]: bundle.tracks.track[bundle.tracks.view == view] for view in bundle.views}
+    cameras = {surveyed.frames[view]: camera for view, camera in bundle.cameras.items()}
+    seen = {surveyed.frames[view]: rows for view, rows in bundle.seen.items()}
     locator = Locator(cameras, bundle.points, seen, surveyed.images.__getitem__)
     cameras = cameras | _locate_the_rest(footage, surveyed.images, cameras, locator, listener)
 
     usable = bundle.where(~is_held_out(frame_of[bundle.tracks.view], hold_out))
-    seen = {surveyed.frames[view]: usable.tracks.track[usable.tracks.view == view] for view in usable.views}
-    seen = {frame: rows for frame, rows in seen.items() if len(rows) >= MIN_SEEN}
+    seen = {surveyed.frames[view]: rows for view, rows in usable.seen.items() if len(rows) >= MIN_SEEN}
     check_length(len(seen))
     rough = upright(cameras, usable.points, seen)
     blur = {frame: blur_of(surveyed.images[frame]) for frame in seen}

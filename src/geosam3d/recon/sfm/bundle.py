@@ -40,6 +40,16 @@ class Bundle:
         """The posed views."""
         return list(np.unique(self.tracks.view).tolist())
 
+    @property
+    def cameras(self) -> dict[int, Camera]:
+        """By posed view."""
+        return {view: self.camera(view) for view in self.views}
+
+    @property
+    def seen(self) -> dict[int, Array]:
+        """The points of each posed view."""
+        return {view: self.tracks.track[self.tracks.view == view] for view in self.views}
+
     @cached_property
     def positions(self) -> Array:
         """(views, 3) camera centres."""

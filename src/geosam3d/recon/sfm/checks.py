@@ -15,7 +15,7 @@ MIN_DEPTH_SHIFT = 1.0  # pixels of motion that turning the camera does not expla
 MIN_PARALLAX = 2.0  # degrees
 MIN_AGREEMENT = 0.6
 LENS_BOUNDS = ((-1.0, 1.5), (-0.3, 0.3))  # log of the focal length over the longer side, and k1
-SMALL_PIECE = 10  # views; so few are trusted only when they are most of the capture
+SMALL_PIECE = 10  # views; so few are trusted only when they are nearly all of the capture
 WALK = "Film again while you walk slowly around the subject, and keep it in view."
 OVERLAP = "Film again in one slow, continuous move, or take 20 or more photos that each share most of the last one."
 
@@ -48,14 +48,17 @@ def check_motion(tracks: Tracks, sizes: Array) -> None:
 
     simplex = [(-0.2, 0), (0.2, 0), (-0.2, -0.1)]
     options = {"initial_simplex": simplex, "maxfev": 50}
-    if minimize(unexplained, simplex[0], method="Nelder-Mead", bounds=LENS_BOUNDS, options=options).fun < MIN_DEPTH_SHIFT:
+    if (
+        minimize(unexplained, simplex[0], method="Nelder-Mead", bounds=LENS_BOUNDS, options=options).fun
+        < MIN_DEPTH_SHIFT
+    ):
         raise _only_turned()
 
 
-def check_map(bundle: Bundle | None, agreement: float, views: int) -> Bundle:
+def check_map(bundle: Bundle, agreement: float) -> None:
     """The map must cover enough of the views, explain their tracks and hold depth."""
-    posed = len(bundle.views) if bundle else 0
-    if bundle is None or posed < max(MIN_VIEWS, min(SMALL_PIECE, 0.75 * views)):
+    posed, views = len(bundle.views), len(bundle.poses)
+    if posed < max(MIN_VIEWS, min(SMALL_PIECE, 0.9 * views)):
         raise _no_overlap(posed, views)
     if np.median(bundle.parallax) < MIN_PARALLAX:
         raise _only_turned()
@@ -64,7 +67,6 @@ def check_map(bundle: Bundle | None, agreement: float, views: int) -> Bundle:
             f"No camera path explains the footage: the best fits {agreement:.0%} of the points followed. The scene may "
             "have moved or the zoom changed. Film a still scene again, slowly, at one zoom."
         )
-    return bundle
 
 
 def _no_overlap(posed: int, views: int) -> CaptureError:
@@ -82,9 +84,8 @@ def _widest_pairs(tracks: Tracks, sizes: Array) -> list[tuple[Array, Array]]:
     for view in linked[:: max(1, len(linked) // 8)]:
         partners = np.flatnonzero(shared[view] >= max(MIN_SHARED, 0.25 * shared[view].max()))
         partner = partners[np.abs(partners - view).argmax()]
-        here, there = np.flatnonzero(tracks.view == view), np.flatnonzero(tracks.view == partner)
-        _, a, b = np.intersect1d(tracks.track[here], tracks.track[there], return_indices=True)
-        pairs.append((tracks.pixel[here[a]] - sizes[view] / 2, tracks.pixel[there[b]] - sizes[partner] / 2))
+        a, b = tracks.common(view, partner)
+        pairs.append((a - sizes[view] / 2, b - sizes[partner] / 2))
     return pairs
 
 

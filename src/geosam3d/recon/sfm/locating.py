@@ -40,6 +40,7 @@ class Locator:
         rows = _at_most(np.flatnonzero(inside), FLOW_POINTS)
         moved, found = follow(neighbour_image, image, pixels[rows])
         rough = resect(neighbour, points[rows[found]], moved[found], 2.5)
+        rough = rough and improve(rough, points[rows[found]], moved[found], 2.5)
         return rough and (self._by_patches(image, rough, 3.0) or rough)
 
     def by_descriptors(self, image: Array, lens: Camera, candidates: list[int]) -> Camera | None:
@@ -48,15 +49,22 @@ class Locator:
         for frame in candidates:
             matches = match(self._features(frame), features)
             there, here = self._features(frame).pixels[matches[:, 0]], features.pixels[matches[:, 1]]
-            pixels, depth = self._cameras[frame].project(self._points[self._seen[frame]])
-            gap, nearest = KDTree(pixels).query(there)
-            close = gap < MAX_DEPTH_GAP
-            camera = resect(lens, self._cameras[frame].unproject(depth[nearest], there)[close], here[close], 4.0)
-            for reach in (6.0, 3.0):  # borrowed depths are rough, so only patches can confirm the pose
-                camera = camera and self._by_patches(image, camera, reach)
-            if camera:
+            if camera := self.by_matches(image, lens, {frame: (there, here)}):
                 return camera
         return None
+
+    def by_matches(self, image: Array, lens: Camera, matches: dict[int, tuple[Array, Array]]) -> Camera | None:
+        """From pixels in mapped frames, paired with pixels in `image`."""
+        points, pixels = [], []
+        for frame, (there, here) in matches.items():
+            known, depth = self._cameras[frame].project(self._points[self._seen[frame]])
+            gap, nearest = KDTree(known).query(there)
+            points.append(self._cameras[frame].unproject(depth[nearest], there)[gap < MAX_DEPTH_GAP])
+            pixels.append(here[gap < MAX_DEPTH_GAP])
+        camera = resect(lens, np.concatenate(points), np.concatenate(pixels), 5.0)
+        for reach in (6.0, 3.0):  # borrowed depths are rough, so only patches can confirm the pose
+            camera = camera and self._by_patches(image, camera, reach)
+        return camera
 
     def _by_patches(self, image: Array, guess: Camera, reach: float) -> Camera | None:
         points, pixels = [], []

@@ -18,7 +18,7 @@ PYTHON_FAILED = 1  # the exit status after an uncaught exception
 
 
 def map_views(
-    tracks: Tracks, matched: list[Pair], lens_of: Array, lens_sizes: Array, *, incremental: bool, calibrate: bool
+    tracks: Tracks, matched: list[Pair], lens_of: Array, lens_sizes: Array, *, incremental: bool
 ) -> dict[int, Camera]:
     """Rough cameras for the largest connected piece of the views, or none if mapping fails."""
     shared = tracks.shared(len(lens_of))
@@ -37,7 +37,6 @@ def map_views(
             lens_of=lens_of,
             lens_sizes=lens_sizes,
             incremental=incremental,
-            calibrate=calibrate,
         )
         command = [sys.executable, "-P", "-m", f"{__package__}.mapper_worker", folder]
         try:

@@ -24,7 +24,7 @@ def write_database(path: Path, job: dict[str, Array]) -> None:
             cameras.append(
                 pycolmap.Camera(camera_id=lens, model="SIMPLE_RADIAL", width=width, height=height, params=parameters)
             )
-            cameras[-1].has_prior_focal_length = not job["calibrate"]
+            cameras[-1].has_prior_focal_length = bool(job["incremental"])  # a start that it soon improves
             database.write_camera(cameras[-1], use_camera_id=True)
             rig = pycolmap.Rig(rig_id=lens)
             rig.add_ref_sensor(cameras[-1].sensor_id)
@@ -47,7 +47,7 @@ def write_database(path: Path, job: dict[str, Array]) -> None:
             database.write_two_view_geometry(
                 a + 1, b + 1, pycolmap.estimate_two_view_geometry(*sides, matches, options)
             )
-    if job["calibrate"]:
+    if not job["incremental"]:
         limits = {"min_focal_length_ratio": 0.3, "max_focal_length_ratio": 5.0}
         pycolmap.calibrate_view_graph(path, pycolmap.ViewGraphCalibrationOptions(random_seed=SEED, **limits))
 

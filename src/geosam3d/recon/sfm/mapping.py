@@ -1,45 +1,98 @@
-"""Cameras and points for the chosen views."""
+"""Cameras and points for the chosen views: the quickest way first, and slower ones until the map is good."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
+from geosam3d.core.arrays import Array
+from geosam3d.core.camera import Camera
 from geosam3d.core.progress import Listener, Progress
 from geosam3d.io.footage import Footage
 from geosam3d.recon.sfm import checks
 from geosam3d.recon.sfm.bundle import Bundle
+from geosam3d.recon.sfm.locating import Locator
 from geosam3d.recon.sfm.mapper import map_views
-from geosam3d.recon.sfm.matching import match_views
+from geosam3d.recon.sfm.matching import MIN_FLOW_LINK, MIN_MATCHES, match_views
 from geosam3d.recon.sfm.refining import agreement, refine, start_bundle
 from geosam3d.recon.sfm.survey import Survey
+from geosam3d.recon.sfm.tracks import Tracks
 
-GOOD_ENOUGH = 0.85  # the share of views posed times the share of their tracks explained
+GOOD_COVERAGE, GOOD_AGREEMENT = 0.95, 0.75
 FLOW_SPACING, MATCH_SPACING = 48, 24  # pixels between the tracks given to the mapper
+SCARCE_MATCHES = 80  # between two views; so few are all given to the mapper
+FLOW_LENGTH = 7  # views over which flow's drift stays small
+GROWTH_ROUNDS = 20
+
+
+@dataclass(frozen=True)
+class Attempt:
+    bundle: Bundle
+    coverage: float  # the share of the views that are posed
+    agreement: float  # the share of their observations that the poses explain
 
 
 def build_map(footage: Footage, survey: Survey, listener: Listener) -> Bundle:
     """Raises `CaptureError` where no trustworthy map exists."""
     checks.check_detail(survey.corners)
+    attempts = []
+    for attempt in _attempts(footage, survey, listener):
+        attempts.append(attempt)
+        if attempt.coverage >= GOOD_COVERAGE and attempt.agreement >= GOOD_AGREEMENT:
+            break
+    best = max(attempts, key=lambda attempt: attempt.coverage * attempt.agreement**2)
+    checks.check_map(best.bundle, best.agreement)
+    listener(Progress("Mapping", 3, 3))
+    return best.bundle
+
+
+def _attempts(footage: Footage, survey: Survey, listener: Listener) -> Iterator[Attempt]:
     images = [survey.images[frame] for frame in survey.frames]
     sizes = np.array([image.shape[::-1] for image in images])
     _, examples, lens_of = np.unique([footage.size(frame) for frame in survey.frames], True, True, axis=0)
-    listener(Progress("Mapping", 0, 3))
-    matched, pairs = match_views(images, survey.flow.shared(len(images)))
-    tracks = survey.flow + matched
-    checks.check_motion(tracks, sizes)
-    listener(Progress("Mapping", 1, 3))
+    flow_shared = survey.flow.shared(len(images))
+    # Incremental mapping is quicker and surer along a smooth path, and global mapping across weak links.
+    smooth = bool(np.median(np.diagonal(flow_shared, 1)) >= MIN_FLOW_LINK)
+    for thorough in (False, True):
+        listener(Progress("Mapping", 0, 3))
+        matched, pairs = match_views(images, flow_shared, thorough)
+        checks.check_motion(survey.flow + matched, sizes)
+        few = survey.flow.thinned(FLOW_SPACING) + matched.thinned(MATCH_SPACING, SCARCE_MATCHES)
+        tracks = survey.flow.split(FLOW_LENGTH) + matched
+        for incremental in (smooth, not smooth):
+            listener(Progress("Mapping", 1, 3))
+            cameras = map_views(few, pairs, lens_of, sizes[examples], incremental=incremental)
+            listener(Progress("Mapping", 2, 3))
+            bundle = _grown(cameras, tracks, images, lens_of, sizes[examples])
+            yield Attempt(bundle, len(bundle.views) / len(images), agreement(bundle, tracks))
+        if smooth:  # what flow could not follow is blurred or blank, and more features would not help
+            return
 
-    few = survey.flow.thinned(FLOW_SPACING) + matched.thinned(MATCH_SPACING)
-    best, best_score, best_agreement = None, 0.0, 0.0
-    for incremental in (False, True):
-        cameras = map_views(few, pairs, lens_of, sizes[examples], incremental=incremental, calibrate=not incremental)
-        listener(Progress("Mapping", 2, 3))
-        bundle = start_bundle(cameras, tracks, lens_of, sizes[examples])
-        bundle = refine(bundle, images) if bundle.views else bundle
-        if bundle.views:
-            explained = agreement(bundle, tracks)
-            score = explained * len(bundle.views) / len(images)
-            if score > best_score:
-                best, best_score, best_agreement = bundle, score, explained
-        if best_score >= GOOD_ENOUGH:
+
+def _grown(cameras: dict[int, Camera], tracks: Tracks, images: list[Array], lens_of: Array, sizes: Array) -> Bundle:
+    """The refined map, extended across links that were too weak for the mapper but that patches confirm."""
+    bundle = refine(start_bundle(cameras, tracks, lens_of, sizes), images)
+    for _ in range(GROWTH_ROUNDS):
+        joined = _joinable(bundle, tracks, images)
+        if not joined:
             break
-    listener(Progress("Mapping", 3, 3))
-    return checks.check_map(best, best_agreement, len(images))
+        larger = refine(start_bundle(bundle.cameras | joined, tracks, lens_of, sizes), images)
+        if len(larger.views) <= len(bundle.views):
+            break
+        bundle = larger
+    return bundle
+
+
+def _joinable(bundle: Bundle, tracks: Tracks, images: list[Array]) -> dict[int, Camera]:
+    cameras, shared, joined = bundle.cameras, tracks.shared(len(images)), {}
+    if len(cameras) in (0, len(images)):
+        return {}
+    lenses = {bundle.lens_of[view]: camera for view, camera in cameras.items()}
+    locator = Locator(cameras, bundle.points, bundle.seen, images.__getitem__)
+    for view in sorted(set(range(len(images))) - set(cameras)):
+        partners = sorted(cameras, key=lambda other: -shared[view, other])[:4]
+        if shared[view, partners[0]] >= MIN_MATCHES and bundle.lens_of[view] in lenses:
+            matches = {other: tracks.common(other, view) for other in partners}
+            if camera := locator.by_matches(images[view], lenses[bundle.lens_of[view]], matches):
+                joined[view] = camera
+    return joined

@@ -9,14 +9,17 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from geosam3d.core.arrays import Array
+from geosam3d.core.camera import size_within
 from geosam3d.core.parallel import parallel_map
 from geosam3d.recon.sfm.tracks import Tracks
 
-FEATURES = 2500
-MAX_DISTANCE_RATIO = 0.85
+FEATURES = 3000
+LOOP_PIXELS = 150_000  # enough for a view that flow already links, and that is described only to close loops
+MAX_DISTANCE_RATIO = 0.82
 MIN_MATCHES = 18
 MIN_FLOW_LINK = 60  # tracks that two views share when flow alone links them well
 WORDS = 32
+BLOCK = 256  # rows of similarities that stay in the processor's cache
 
 Pair = tuple[int, int]
 
@@ -27,12 +30,14 @@ class Features:
     descriptors: Array  # (N, 128) RootSIFT, of unit length
 
 
-def describe(image: Array) -> Features:
-    sift = cv2.SIFT.create(FEATURES, contrastThreshold=0.01, enable_precise_upscale=True)
-    keypoints, descriptors = sift.detectAndCompute(image, None)
+def describe(image: Array, max_pixels: int | None = None, count: int = FEATURES) -> Features:
+    size = image.shape[::-1]
+    small = cv2.resize(image, size_within(size[0], size[1], max_pixels or image.size), interpolation=cv2.INTER_AREA)
+    sift = cv2.SIFT.create(count, contrastThreshold=0.01, enable_precise_upscale=True)
+    keypoints, descriptors = sift.detectAndCompute(small, None)
     if not keypoints:
         return Features(np.empty((0, 2)), np.empty((0, 128), np.float32))
-    pixels = np.array([keypoint.pt for keypoint in keypoints]) + 0.5
+    pixels = (np.array([keypoint.pt for keypoint in keypoints]) + 0.5) * size / small.shape[::-1]
     return Features(pixels, np.sqrt(descriptors / np.maximum(descriptors.sum(1, keepdims=True), 1)))
 
 
@@ -41,13 +46,16 @@ def match(a: Features, b: Features) -> Array:
     none = np.empty((0, 2), int)
     if min(len(a.pixels), len(b.pixels)) < MIN_MATCHES:
         return none
-    similarity = a.descriptors @ b.descriptors.T
-    rows, nearest = np.arange(len(similarity)), similarity.argmax(1)
-    best = similarity[rows, nearest]
-    mutual = best >= similarity.max(0)[nearest]
-    similarity[rows, nearest] = 0
-    distinct = 1 - best < MAX_DISTANCE_RATIO**2 * (1 - similarity.max(1))
-    matches = np.stack([rows, nearest], 1)[mutual & distinct]
+    blocks = []
+    for start in range(0, len(a.pixels), BLOCK):
+        similarity = a.descriptors[start : start + BLOCK] @ b.descriptors.T
+        rows, nearest = np.arange(len(similarity)), similarity.argmax(1)
+        best = similarity[rows, nearest]
+        similarity[rows, nearest] = 0
+        distinct = 1 - best < MAX_DISTANCE_RATIO**2 * (1 - similarity.max(1))
+        blocks.append(np.stack([start + rows, nearest], 1)[distinct])
+    matches = np.concatenate(blocks)
+    matches = matches[(b.descriptors[matches[:, 1]] @ a.descriptors.T).argmax(1) == matches[:, 0]]
     if len(matches) < MIN_MATCHES:
         return none
     model, inliers = cv2.findFundamentalMat(
@@ -58,10 +66,13 @@ def match(a: Features, b: Features) -> Array:
     return np.asarray(matches[inliers.ravel() > 0])
 
 
-def match_views(images: list[Array], flow_shared: Array) -> tuple[Tracks, list[Pair]]:
+def match_views(images: list[Array], flow_shared: Array, thorough: bool) -> tuple[Tracks, list[Pair]]:
     """Tracks and the pairs that gave them. `flow_shared` counts the flow tracks that link each two views."""
-    views = _views_to_describe(flow_shared)
-    features = parallel_map(describe, [images[view] for view in views])
+    onward = np.diagonal(flow_shared, 1)
+    weak = np.minimum(np.append(onward, onward[-1]), np.append(onward[0], onward)) < MIN_FLOW_LINK
+    views = _views_to_describe(flow_shared, weak)
+    count = 2 * FEATURES if thorough else FEATURES
+    features = parallel_map(lambda view: describe(images[view], None if weak[view] else LOOP_PIXELS, count), views)
     linked = flow_shared[np.ix_(views, views)] >= MIN_FLOW_LINK
     likeness = np.where(linked | np.eye(len(views), dtype=bool), -np.inf, _likeness(features))
     matches: dict[Pair, Array] = {}
@@ -78,7 +89,7 @@ def match_views(images: list[Array], flow_shared: Array) -> tuple[Tracks, list[P
         return [(view, int(other)) for other in np.argsort(-scores)[:count] if scores[other] > -np.inf]
 
     indices = range(len(views))
-    tries = np.where(linked.any(1), 3, 7)
+    tries = np.where(linked.any(1), 3, 8 if thorough else 6)
     try_pairs([*pairwise(indices), *(pair for view in indices for pair in likeliest(view, tries[view]))])
     _, piece = connected_components(linked, directed=False)
     try_pairs([pair for view in indices for pair in likeliest(view, 4, piece != piece[view])])
@@ -86,12 +97,12 @@ def match_views(images: list[Array], flow_shared: Array) -> tuple[Tracks, list[P
     return _chain(features, matches, views), [(views[a], views[b]) for a, b in matches]
 
 
-def _views_to_describe(flow_shared: Array) -> list[int]:
+def _views_to_describe(flow_shared: Array, weak: Array) -> list[int]:
     """Both ends of every weak flow link, and elsewhere a view each time that most tracks have been replaced."""
-    views, onward = [0], np.append(np.diagonal(flow_shared, 1), 0)
+    views = [0]
     for view in range(1, len(flow_shared)):
-        weak = min(onward[view - 1], onward[view]) < MIN_FLOW_LINK
-        if weak or flow_shared[views[-1], view] < 0.5 * onward[views[-1]] or view - views[-1] >= 4:
+        last = views[-1]
+        if weak[view] or view - last >= 4 or flow_shared[last, view] < 0.5 * flow_shared[last, last + 1]:
             views.append(view)
     return views
 

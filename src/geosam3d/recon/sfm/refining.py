@@ -17,7 +17,9 @@ MIN_PARALLAX = 0.7  # degrees; with less, a point's depth is noise
 MAX_ERROR = 2.0  # pixels
 POINT_SPACING = 20  # pixels
 ROUGH_TOLERANCE = 1.5  # pixels, for flow and descriptor matches
+ENOUGH_ALIGNED = 100  # patches found in a view that needs nothing else
 MIN_GAIN = 0.03  # the share of the cost that more lens parameters must explain
+CHANCE_GAIN = 20  # the cost that they could explain by chance
 
 
 def start_bundle(cameras: dict[int, Camera], tracks: Tracks, lens_of: Array, lens_sizes: Array) -> Bundle:
@@ -28,22 +30,24 @@ def start_bundle(cameras: dict[int, Camera], tracks: Tracks, lens_of: Array, len
         lenses[lens_of[view]] = camera.fx, *camera.distortion, camera.cx, camera.cy, 1
     tracks = tracks.where(np.isin(tracks.view, list(cameras)))
     bundle = Bundle(poses, lenses, lens_of, lens_sizes, tracks, np.empty(0), np.empty((0, 3)))
-    for limit in (8 * MAX_ERROR, 2 * MAX_ERROR):
-        bundle = _cleaned(bundle.triangulated(tracks, ROUGH_TOLERANCE), limit)
-        bundle = bundle.where(bundle.tracks.spread(POINT_SPACING)[bundle.tracks.track]).adjusted((FOCAL, K1), 8)
-    return _cleaned(bundle, 2 * MAX_ERROR)
+    for tolerance in (4 * ROUGH_TOLERANCE, ROUGH_TOLERANCE):  # wide at first, so that open loops are pulled shut
+        bundle = _without_outliers(bundle.triangulated(tracks, tolerance), 4 * tolerance)
+        bundle = bundle.where(bundle.tracks.spread(POINT_SPACING)[bundle.tracks.track]).adjusted((FOCAL, K1), 10)
+    return _without_outliers(bundle, 2 * MAX_ERROR)
 
 
 def refine(bundle: Bundle, images: list[Array]) -> Bundle:
     """Measure each point again in every view that should see it, which also closes loops, and settle the lens."""
-    bundle = _cleaned(_measured_again(bundle, images).adjusted((FOCAL, K1), 6), MAX_ERROR)
-    return _cleaned(_with_simplest_lens(bundle), MAX_ERROR)
+    if not bundle.views:
+        return bundle
+    bundle = _largest_piece(_without_outliers(_measured_again(bundle, images).adjusted((FOCAL, K1), 6), MAX_ERROR))
+    return _without_outliers(_with_simplest_lens(bundle), MAX_ERROR)
 
 
 def agreement(bundle: Bundle, tracks: Tracks) -> float:
     """The share of the observations in posed views that the cameras explain, outliers and all."""
     tracks = tracks.where(np.isin(tracks.view, bundle.views))
-    return float((bundle.triangulated(tracks, ROUGH_TOLERANCE).errors < 2 * MAX_ERROR).mean())
+    return float((bundle.triangulated(tracks, ROUGH_TOLERANCE).errors < 2 * MAX_ERROR).sum() / max(1, len(tracks.view)))
 
 
 def _measured_again(bundle: Bundle, images: list[Array]) -> Bundle:
@@ -60,12 +64,14 @@ def _measured_again(bundle: Bundle, images: list[Array]) -> Bundle:
     track = tracks.track[central[np.concatenate([rows for rows, _ in found])]]
     view = np.repeat(bundle.views, [len(rows) for rows, _ in found])
     aligned = len(track)
-    # The first measurements stay where alignment failed, with less weight: blurred and far views rest on them.
+    # The first measurements stay where few patches were found, with less weight: blurred and far views rest on them.
     track, view = np.concatenate([track, tracks.track]), np.concatenate([view, tracks.view])
     pixel = np.concatenate([*(pixels for _, pixels in found), tracks.pixel])
     _, rows = np.unique(track * len(images) + view, return_index=True)
     tolerance = np.where(rows < aligned, 0.3, ROUGH_TOLERANCE)
-    return replace(bundle, tracks=Tracks(track[rows], view[rows], pixel[rows]), tolerance=tolerance)
+    bundle = replace(bundle, tracks=Tracks(track[rows], view[rows], pixel[rows]), tolerance=tolerance)
+    needy = np.bincount(view[:aligned], minlength=len(images)) < ENOUGH_ALIGNED
+    return bundle.where((rows < aligned) | needy[view[rows]])
 
 
 def _with_simplest_lens(bundle: Bundle) -> Bundle:
@@ -76,14 +82,18 @@ def _with_simplest_lens(bundle: Bundle) -> Bundle:
     free: tuple[int, ...] = (FOCAL,)
     for more in ((K1, K2), (CX, CY, ASPECT)):
         trial = (bundle if K1 in more else best).adjusted(free + more, 6)
-        if trial.cost < (1 - MIN_GAIN) * best.cost:
+        if trial.cost < best.cost - max(MIN_GAIN * best.cost, CHANCE_GAIN):
             best, free = trial, free + more
     return best
 
 
-def _cleaned(bundle: Bundle, max_error: float) -> Bundle:
-    """Without outliers, points of unknown depth, and views outside the largest piece."""
+def _without_outliers(bundle: Bundle, max_error: float) -> Bundle:
     bundle = bundle.where(bundle.errors < max_error)
-    bundle = bundle.where((bundle.parallax > MIN_PARALLAX)[bundle.tracks.track])
-    _, piece = connected_components(bundle.tracks.shared(len(bundle.poses)) >= MIN_OBSERVATIONS, directed=False)
+    return bundle.where((bundle.parallax > MIN_PARALLAX)[bundle.tracks.track])
+
+
+def _largest_piece(bundle: Bundle) -> Bundle:
+    """Only tracks of three or more views tie pieces together, since two views leave the scale open."""
+    ties = bundle.tracks.where(bundle.tracks.lengths[bundle.tracks.track] > 2).shared(len(bundle.poses))
+    _, piece = connected_components(ties >= MIN_OBSERVATIONS, directed=False)
     return bundle.where((piece == np.bincount(piece).argmax())[bundle.tracks.view])

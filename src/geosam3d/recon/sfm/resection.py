@@ -10,23 +10,30 @@ from geosam3d.core.camera import Camera
 
 MIN_INLIERS = 15
 MIN_INLIER_SHARE = 0.4
+MIN_GUESS_INLIERS = 8
 
 
 def resect(lens: Camera, points: Array, pixels: Array, max_error: float) -> Camera | None:
-    """With no guess at the pose, and with outliers. None unless enough points agree to `max_error` pixels."""
-    if len(points) < MIN_INLIERS:
+    """An unconfirmed guess at the pose, from points of which a few agree to `max_error` pixels."""
+    if len(points) < MIN_GUESS_INLIERS:
         return None
     plane = np.ascontiguousarray(lens.rays(pixels)[:, :2], float)
-    found, turn, shift, _ = cv2.solvePnPRansac(
-        points, plane, np.eye(3), np.zeros(4), reprojectionError=max_error / lens.fx, flags=cv2.SOLVEPNP_AP3P
+    found, turn, shift, inliers = cv2.solvePnPRansac(
+        points,
+        plane,
+        np.eye(3),
+        np.zeros(4),
+        iterationsCount=500,
+        reprojectionError=max_error / lens.fx,
+        flags=cv2.SOLVEPNP_AP3P,
     )
-    if not found or not np.isfinite([turn, shift]).all():
+    if not found or len(inliers) < MIN_GUESS_INLIERS or not np.isfinite([turn, shift]).all():
         return None
-    return improve(replace(lens, cam_from_world=_rigid(turn, shift)), points, pixels, max_error)
+    return replace(lens, cam_from_world=_rigid(turn, shift))
 
 
 def improve(camera: Camera, points: Array, pixels: Array, max_error: float) -> Camera | None:
-    """From a close guess, by Gauss-Newton on a Cauchy loss that tightens. None as for `resect`."""
+    """From a close guess, by Gauss-Newton on a Cauchy loss that tightens. None unless many points agree."""
     if len(points) < MIN_INLIERS:
         return None
     plane, pose = camera.rays(pixels)[:, :2], camera.cam_from_world

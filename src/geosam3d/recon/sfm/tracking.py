@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from geosam3d.core.arrays import Array
 from geosam3d.recon.sfm.tracks import Tracks
 
-CORNERS = 500
+CORNERS = 450
 CORNER_SPACING = 14  # pixels
-REFILL_BELOW = 0.85  # share of the corners left since the last refill
+REFILL_BELOW = 0.8  # share of the corners left since the last refill
+MIN_ROUNDNESS = 0.15
 MAX_ROUND_TRIP = 0.7  # pixels between a corner and where it lands when followed there and back
 LOST_MOTION = 0.25  # what losing every corner counts as, in image diagonals
 
@@ -77,15 +79,26 @@ def _flow(source: Array, target: Array, pixels: Array) -> tuple[Array, Array]:
     return moved.reshape(-1, 2), found.ravel() > 0
 
 
+def _roundness(image: Array, x: Array, y: Array) -> Array:
+    """How evenly the edges around each point face all ways: 0 on a line, along which flow would slide, up to 1."""
+    squares = sliding_window_view(image, (13, 13))[y - 6, x - 6].astype(np.float32)
+    dx, dy = squares[:, 1:-1, 2:] - squares[:, 1:-1, :-2], squares[:, 2:, 1:-1] - squares[:, :-2, 1:-1]
+    xx, yy, xy = ((a * b).sum((1, 2)) for a, b in ((dx, dx), (dy, dy), (dx, dy)))
+    return np.asarray(4 * (xx * yy - xy * xy) / (xx + yy + 1e-6) ** 2)
+
+
 def _find_corners(image: Array, taken: Array) -> Array:
     """New corners away from `taken`, evenly spread so that faint texture on floors and walls gets its share."""
-    strength = cv2.cornerMinEigenVal(cv2.GaussianBlur(image, (3, 3), 0), 5)
+    smooth = cv2.GaussianBlur(image, (3, 3), 0)
+    strength = cv2.cornerMinEigenVal(smooth, 5)
     free = np.zeros(image.shape, np.uint8)
     free[8:-8, 8:-8] = 1
     for x, y in taken.astype(int).tolist():
         cv2.circle(free, (x, y), CORNER_SPACING, 0, -1)
     peaks = (strength >= cv2.dilate(strength, np.ones((15, 15), np.uint8))) & (strength > 4e-6) & (free > 0)
     y, x = np.nonzero(peaks)
+    pinned = _roundness(smooth, x, y) > MIN_ROUNDNESS
+    y, x = y[pinned], x[pinned]
     order = np.argsort(-strength[y, x], kind="stable")
     pixels = np.concatenate([taken, np.stack([x, y], 1)[order] + 0.5]).astype(np.float32)
     cells = (pixels // (np.sqrt(image.size) / 6)).astype(int) @ (1, 1000)
