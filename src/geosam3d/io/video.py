@@ -70,6 +70,7 @@ class Video(Footage):
 
     def _read(self, sizes: dict[int, tuple[int, int]], gray: bool) -> Iterator[tuple[int, Array]]:
         converter = VideoReformatter()
+        pixels: Array
         for number, frame in self._decode(list(sizes)):
             size = sizes[number][::-1] if self._transposed else sizes[number]
             if gray:

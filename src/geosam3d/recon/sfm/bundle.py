@@ -1,7 +1,7 @@
 """Cameras and points that explain a set of tracks, and their joint adjustment."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
@@ -109,7 +109,7 @@ class Bundle:
         movable = np.concatenate([np.ones(6 * len(self.poses), bool), np.isin(np.arange(self.lenses.size) % 6, free)])
         for _ in range(steps):
             parts = parallel_ranges(reduced_system, len(best.points), *best._arrays, best.points, parts=PARTS)
-            upper, gradient = (sum(part[index] for part in parts) for index in range(2))
+            upper, gradient = (reduce(np.add, terms) for terms in zip(*parts, strict=True))
             active = movable & (np.diagonal(upper) > 0)
             matrix = (np.triu(upper) + np.triu(upper, 1).T)[np.ix_(active, active)]
             step = np.zeros(len(active))

@@ -134,7 +134,7 @@ def reduced_system(
         _whiten(normal, normal, 3, 4)
         touched = np.flatnonzero(used)
         for block in touched:
-            _whiten(normal, coupling, 6 * block, 6 * block + 6)
+            _whiten(normal, coupling, 6 * int(block), 6 * int(block) + 6)
         for first in range(len(touched)):
             for row in range(6 * touched[first], 6 * touched[first] + 6):
                 a, b, c = coupling[0, row], coupling[1, row], coupling[2, row]

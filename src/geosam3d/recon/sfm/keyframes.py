@@ -41,7 +41,7 @@ def choose_views(motion: Array, blur: Array, held_out: Array, keyframes: int) ->
 
 
 def choose_keyframes(cameras: dict[int, Camera], blur: dict[int, float], count: int) -> list[int]:
-    """Drop the blurrier of the two most alike views until `count` are left. Depths should be about 1."""
+    """Drop the view that leaves the smallest gap, a blurred one sooner, until `count` are left. Depths should be about 1."""
     frames = sorted(cameras)
     places = np.array([[*cameras[frame].position, *cameras[frame].rotation[2]] for frame in frames])
     distance = np.linalg.norm(places[:, None] - places, axis=2) + 1e-6
@@ -49,7 +49,8 @@ def choose_keyframes(cameras: dict[int, Camera], blur: dict[int, float], count: 
     worth = distance / _relative(np.array([blur[frame] for frame in frames]))[:, None] ** 4
     kept = np.ones(len(frames), bool)
     while kept.sum() > count:
-        kept[np.flatnonzero(kept)[worth[kept][:, kept].min(1).argmin()]] = False
+        gaps = np.sort(worth[kept][:, kept])[:, :2].sum(1)
+        kept[np.flatnonzero(kept)[gaps.argmin()]] = False
     return [frame for frame, keep in zip(frames, kept, strict=True) if keep]
 
 

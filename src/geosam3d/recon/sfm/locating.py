@@ -26,8 +26,7 @@ class Locator:
     ) -> None:
         self._cameras, self._points, self._seen, self._image_of = cameras, points, seen, image_of
         self._frames = list(seen)
-        depth = np.median([np.median(cameras[frame].project(points[rows])[1]) for frame, rows in seen.items()])
-        self._place = lambda camera: np.concatenate([camera.position / depth, camera.rotation[2]])
+        self._depth = np.median([np.median(cameras[frame].project(points[rows])[1]) for frame, rows in seen.items()])
         self._places = np.array([self._place(cameras[frame]) for frame in seen])
         self._patches = cache(self._cut)
         self._features = cache(lambda frame: describe(image_of(frame)))
@@ -77,6 +76,9 @@ class Locator:
     def _nearest(self, camera: Camera) -> list[int]:
         order = np.linalg.norm(self._places - self._place(camera), axis=1).argsort()
         return [self._frames[index] for index in order[:2]]
+
+    def _place(self, camera: Camera) -> Array:
+        return np.concatenate([camera.position / self._depth, camera.rotation[2]])
 
     def _cut(self, frame: int) -> Patches:
         camera, points = self._cameras[frame], self._points[_at_most(self._seen[frame], PATCHES_PER_VIEW)]

@@ -42,11 +42,11 @@ def write_database(path: Path, job: dict[str, Array]) -> None:
         for a, b in job["pairs"].tolist():
             _, in_a, in_b = np.intersect1d(job["track"][rows[a]], job["track"][rows[b]], return_indices=True)
             matches: Any = np.stack([in_a, in_b], 1).astype(np.uint32)
-            sides = [part for view in (a, b) for part in (cameras[job["lens_of"][view]], job["pixel"][rows[view]])]
+            camera_a, camera_b = cameras[job["lens_of"][a]], cameras[job["lens_of"][b]]
+            pixels_a, pixels_b = job["pixel"][rows[a]], job["pixel"][rows[b]]
+            geometry = pycolmap.estimate_two_view_geometry(camera_a, pixels_a, camera_b, pixels_b, matches, options)
             database.write_matches(a + 1, b + 1, matches)
-            database.write_two_view_geometry(
-                a + 1, b + 1, pycolmap.estimate_two_view_geometry(*sides, matches, options)
-            )
+            database.write_two_view_geometry(a + 1, b + 1, geometry)
     if not job["incremental"]:
         limits = {"min_focal_length_ratio": 0.3, "max_focal_length_ratio": 5.0}
         pycolmap.calibrate_view_graph(path, pycolmap.ViewGraphCalibrationOptions(random_seed=SEED, **limits))

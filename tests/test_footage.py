@@ -1,0 +1,200 @@
+import shutil
+
+import av
+import cv2
+import numpy as np
+import pytest
+from PIL import ExifTags, Image, ImageOps
+
+from geosam3d.core.camera import size_within
+from geosam3d.core.errors import InputError
+from geosam3d.io.footage import open_footage
+
+PLACE = "+48.8584+002.2945/"
+
+
+def picture(seed, width=96, height=64):
+    coarse = np.random.default_rng(seed).integers(0, 256, (4, 6, 3), np.uint8)
+    return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
+
+
+def write_clip(path, count=70, codec="libx264", turn=None, start=0, options=None, seed=0, transfer=None):
+    """Frames at uneven times, with a silent audio track and a location."""
+    with av.open(str(path), "w", options=options) as container:
+        container.metadata["location"] = PLACE
+        video = container.add_stream(codec, 30, {"g": "20", "sc_threshold": "0"})
+        video.width, video.height, video.pix_fmt = 96, 64, "yuv420p"
+        audio = container.add_stream("aac", 8000) if path.suffix in (".mp4", ".mov") else None
+        if turn:
+            video.set_display_rotation(turn[0], hflip=turn[1])
+        for index in range(count):
+            frame = av.VideoFrame.from_ndarray(picture(seed) // 2 + 3 * (index % 40), "rgb24").reformat(
+                format="yuv420p"
+            )
+            frame.pts = start + index + index // 9 * (path.suffix != ".avi")
+            if transfer:
+                video.codec_context.color_trc = frame.color_trc = transfer
+                video.codec_context.color_primaries = frame.color_primaries = 9
+            container.mux(video.encode(frame))
+        container.mux(video.encode())
+        if audio:
+            silence = av.AudioFrame.from_ndarray(np.zeros((2, 1024), np.float32), "fltp", "stereo")
+            silence.sample_rate = 8000
+            container.mux(audio.encode(silence) + audio.encode())
+    return path
+
+
+def decoded(path):
+    with av.open(str(path)) as container:
+        return [np.asarray(frame.to_image()) for frame in container.decode(video=0)]
+
+
+def everything(footage):
+    return [pixels for _, pixels in footage.read(range(len(footage)))]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("a.mp4", {}),
+        ("trimmed.mp4", {"start": -5}),
+        ("a.mov", {}),
+        ("a.mkv", {}),
+        ("a.webm", {"codec": "libvpx-vp9"}),
+        ("a.avi", {"codec": "mpeg4"}),
+        ("a.ts", {}),
+    ],
+)
+def test_any_frames_match_a_plain_decode_in_the_source_and_its_copy(tmp_path, name, settings):
+    path = write_clip(tmp_path / name, **settings)
+    expected, source = decoded(path), open_footage(path)
+    for footage in (source, open_footage(source.store(tmp_path / "copy"))):
+        assert len(footage) == len(expected)
+        wanted = [len(expected) - 1, 3, 41, 3, 39]
+        frames = list(footage.read(wanted))
+        assert [frame for frame, _ in frames] == sorted(set(wanted))
+        for frame, pixels in frames:
+            np.testing.assert_array_equal(pixels, expected[frame])
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_video_is_turned_and_mirrored_as_a_player_shows_it(tmp_path, degrees, mirrored):
+    path = write_clip(tmp_path / "a.mp4", 2, turn=(degrees, mirrored))
+    expected = np.rot90(decoded(path)[0], degrees // 90)[:, :: -1 if mirrored else 1]
+    source = open_footage(path)
+    for footage in (source, open_footage(source.store(tmp_path / "copy"))):
+        assert footage.size(0) == expected.shape[1::-1]
+        np.testing.assert_array_equal(everything(footage)[0], expected)
+
+
+def test_small_frames_are_area_averages(tmp_path):
+    footage = open_footage(write_clip(tmp_path / "a.mp4", 2, turn=(90, False)))
+    [(_, small)], [(_, gray)] = footage.read([0], 384), footage.read([0], 384, gray=True)
+    assert small.shape[1::-1] == gray.shape[::-1] == size_within(64, 96, 384) == (16, 24)
+    np.testing.assert_allclose(small, everything(footage)[0].reshape(24, 4, 16, 4, 3).mean((1, 3)), atol=0.51)
+    np.testing.assert_allclose(gray, small @ (0.299, 0.587, 0.114), atol=4)
+
+
+def test_hdr_video_is_mapped_to_normal_colour(tmp_path):
+    path = write_clip(tmp_path / "hlg.mp4", 2, transfer=18)
+    plain, mapped = decoded(path)[0].astype(int), everything(open_footage(path))[0].astype(int)
+    assert np.abs(mapped - plain).mean() > 3
+    assert np.corrcoef(mapped.ravel(), plain.ravel())[0, 1] > 0.8
+
+
+def test_a_stored_video_has_no_sound_or_location(tmp_path):
+    path = write_clip(tmp_path / "a.mov", 5)
+    copy = open_footage(path).store(tmp_path / "copy")
+    assert PLACE.encode() in path.read_bytes()
+    assert PLACE.encode() not in copy.read_bytes()
+    with av.open(str(copy)) as container:
+        assert [stream.type for stream in container.streams] == ["video"]
+
+
+def test_fingerprints_follow_content_and_not_names(tmp_path):
+    a, b = write_clip(tmp_path / "a.mp4", 5), write_clip(tmp_path / "b.mp4", 5, seed=1)
+    keys = [open_footage(path).fingerprint() for path in (a, shutil.copy(a, tmp_path / "c.mp4"), b)]
+    assert keys[0] == keys[1] != keys[2]
+    keys = []
+    for name, seed in (("x", 0), ("y", 0), ("z", 1)):
+        (tmp_path / name).mkdir()
+        Image.fromarray(picture(seed)).save(tmp_path / name / f"{name}.bmp")
+        keys.append(open_footage(tmp_path / name).fingerprint())
+    assert keys[0] == keys[1] != keys[2]
+
+
+def test_photos_come_in_natural_order_among_stray_files(tmp_path):
+    names = ["IMG_2.PNG", "img_10.png", "Img_100.Png", "写真1.png"]
+    for index, name in enumerate(names):
+        Image.fromarray(picture(index, 40 + index)).save(tmp_path / name)
+    for stray in ("notes.txt", "._IMG_2.PNG", "Thumbs.db"):
+        (tmp_path / stray).write_text("not a photo")
+    (tmp_path / "folder.jpg").mkdir()
+    footage = open_footage(tmp_path)
+    assert [footage.size(frame) for frame in range(len(footage))] == [(40, 64), (41, 64), (42, 64), (43, 64)]
+    np.testing.assert_array_equal(everything(footage)[1], picture(1, 41))
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif"])
+def test_photos_are_turned_and_stored_without_their_metadata(tmp_path, suffix):
+    expected = []
+    for orientation in range(1, 9):
+        exif, path = Image.Exif(), tmp_path / f"{orientation}.{suffix}"
+        exif[ExifTags.Base.Orientation], exif[ExifTags.Base.ImageDescription] = orientation, PLACE
+        Image.fromarray(picture(orientation)).save(path, exif=exif, progressive=orientation % 2)
+        with path.open("ab") as file:  # phones append a video here
+            file.write(PLACE.encode())
+        with Image.open(path) as image:
+            expected.append(np.asarray(ImageOps.exif_transpose(image)))
+    copy = open_footage(tmp_path).store(tmp_path / "copy")
+    assert not any(PLACE.encode() in file.read_bytes() for file in copy.iterdir())
+    for footage in (open_footage(tmp_path), open_footage(copy)):
+        assert [footage.size(frame) for frame in range(8)] == 4 * [(96, 64)] + 4 * [(64, 96)]
+        for pixels, wanted in zip(everything(footage), expected, strict=True):
+            np.testing.assert_array_equal(pixels, wanted)
+
+
+def test_sixteen_bit_photos_keep_their_brightness(tmp_path):
+    Image.fromarray(np.full((8, 8), 0x8000, np.uint16)).save(tmp_path / "a.png")
+    assert (everything(open_footage(tmp_path))[0] == 128).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("a.mp4", None), ("a.mp4", {"movflags": "faststart"}), ("a.mkv", None), ("a.avi", None)]
+)
+def test_a_truncated_video_is_refused(tmp_path, name, options):
+    path = write_clip(tmp_path / name, 200, "mpeg4", options=options)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(InputError, match="cut short"):
+        open_footage(path)
+
+
+def test_unusable_paths_are_refused_with_the_cause(tmp_path):
+    (tmp_path / "empty.mp4").touch()
+    (tmp_path / "text.mp4").write_text("hello")
+    (tmp_path / "one.jpg").write_text("hello")
+    (tmp_path / "folder").mkdir()
+    causes = {"gone.mp4": "no file", "empty.mp4": "empty", "text.mp4": "not a video", "one.jpg": "one photo"}
+    for name, cause in (causes | {"folder": "no photos", "": "one.jpg"}).items():
+        with pytest.raises(InputError, match=cause):
+            open_footage(tmp_path / name)
+
+
+def test_a_truncated_photo_and_a_missing_frame_are_refused(tmp_path):
+    path = tmp_path / "a.jpg"
+    Image.fromarray(picture(0, 400, 300)).save(path)
+    path.write_bytes(path.read_bytes()[:2000])
+    with pytest.raises(InputError, match="cut short"):
+        everything(open_footage(tmp_path))
+    with pytest.raises(InputError, match="from 0 to 0"):
+        open_footage(tmp_path).read([1])
+
+
+def test_playlists_and_protocols_are_not_followed(tmp_path):
+    clip = write_clip(tmp_path / "a.ts", 5)
+    (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile a.ts\n")
+    (tmp_path / "list.m3u8").write_text("#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\na.ts\n#EXT-X-ENDLIST\n")
+    for path in (tmp_path / "list.mp4", tmp_path / "list.m3u8", f"concat:{clip}"):
+        with pytest.raises(InputError):
+            open_footage(path)
