@@ -11,6 +11,7 @@ from geosam3d.core.errors import CaptureError
 from geosam3d.core.parallel import parallel_map
 from geosam3d.core.progress import Listener, Notice, Progress, silent
 from geosam3d.io.footage import Footage
+from geosam3d.recon.sfm.bundle import Bundle
 from geosam3d.recon.sfm.checks import check_length
 from geosam3d.recon.sfm.keyframes import blur_of, choose_keyframes
 from geosam3d.recon.sfm.locating import Locator
@@ -23,7 +24,8 @@ __all__ = ["Poses", "estimate_poses", "locate"]
 
 LOCATE_BATCH = 50  # frames between two progress events
 CANDIDATES = 6  # mapped frames, the nearest in order, that descriptors are matched against
-MIN_SEEN = 10  # points in a keyframe
+MIN_SEEN, ENOUGH_SEEN = 10, 80  # points in a keyframe
+SURE_PARALLAX = 2.0  # degrees
 
 
 def estimate_poses(footage: Footage, *, keyframes: int = 60, hold_out: int = 0, listener: Listener = silent) -> Poses:
@@ -38,6 +40,7 @@ def estimate_poses(footage: Footage, *, keyframes: int = 60, hold_out: int = 0, 
     cameras = cameras | _locate_the_rest(footage, surveyed.images, cameras, locator, listener)
 
     usable = bundle.where(~is_held_out(frame_of[bundle.tracks.view], hold_out))
+    usable = _with_sure_points(usable)
     seen = {surveyed.frames[view]: rows for view, rows in usable.seen.items() if len(rows) >= MIN_SEEN}
     check_length(len(seen))
     rough = upright(cameras, usable.points, seen)
@@ -57,7 +60,7 @@ def estimate_poses(footage: Footage, *, keyframes: int = 60, hold_out: int = 0, 
         seen=seen,
         frames_total=len(footage),
         frames_tried=len(surveyed.images),
-        parallax_degrees=float(np.median(usable.parallax)),
+        parallax_degrees=float(np.median(bundle.parallax)),
         blur=float(np.median([blur[frame] for frame in chosen])),
         reprojection_error=float((bundle.errors * zoom[bundle.tracks.view]).mean()),
         pieces_dropped=len(lost),
@@ -87,6 +90,15 @@ def locate(footage: Footage, poses: Poses, frame: int) -> Camera:
         f"Frame {frame} has no camera: it is blurred, or shares too little with the rest of the footage. "
         f"Use another frame, such as {_nearest_first(list(cameras), frame)[0]}."
     )
+
+
+def _with_sure_points(bundle: Bundle) -> Bundle:
+    """Two close views cannot expose a false match, so such points stay only for views that have few others."""
+    track, view = bundle.tracks.track, bundle.tracks.view
+    sure = (bundle.tracks.lengths > 2) & (bundle.parallax > SURE_PARALLAX)
+    needy = np.bincount(view[sure[track]], minlength=len(bundle.poses)) < ENOUGH_SEEN
+    sure[track[needy[view]]] = True
+    return bundle.where(sure[track])
 
 
 def _locate_the_rest(

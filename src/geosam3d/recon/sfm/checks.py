@@ -9,6 +9,7 @@ from geosam3d.recon.sfm.bundle import Bundle
 from geosam3d.recon.sfm.tracks import Tracks
 
 MIN_VIEWS = 3
+MIN_SIDE = 64  # pixels
 MIN_SHARED = 25  # tracks between two views
 MIN_SHIFT = 3.0  # pixels
 MIN_DEPTH_SHIFT = 1.0  # pixels of motion that turning the camera does not explain
@@ -23,6 +24,14 @@ OVERLAP = "Film again in one slow, continuous move, or take 20 or more photos th
 def check_length(frames: int) -> None:
     if frames < MIN_VIEWS:
         raise CaptureError(f"Too few views: there are {frames} to use, and 3D needs {MIN_VIEWS} or more. {OVERLAP}")
+
+
+def check_size(width: int, height: int) -> None:
+    if min(width, height) < MIN_SIDE:
+        raise CaptureError(
+            f"A frame of {width} x {height} pixels is too small to follow. Give the original footage, without "
+            f"thumbnails: each side needs {MIN_SIDE} pixels or more."
+        )
 
 
 def check_detail(corners: int) -> None:
@@ -55,17 +64,17 @@ def check_motion(tracks: Tracks, sizes: Array) -> None:
         raise _only_turned()
 
 
-def check_map(bundle: Bundle, agreement: float) -> None:
+def check_map(bundle: Bundle, agreement: float, overlapping: bool) -> None:
     """The map must cover enough of the views, explain their tracks and hold depth."""
     posed, views = len(bundle.views), len(bundle.poses)
     if posed < max(MIN_VIEWS, min(SMALL_PIECE, 0.9 * views)):
-        raise _no_overlap(posed, views)
+        raise _only_turned() if overlapping else _no_overlap(posed, views)
     if np.median(bundle.parallax) < MIN_PARALLAX:
         raise _only_turned()
     if agreement < MIN_AGREEMENT:
         raise CaptureError(
-            f"No camera path explains the footage: the best fits {agreement:.0%} of the points followed. The scene may "
-            "have moved or the zoom changed. Film a still scene again, slowly, at one zoom."
+            "No single camera path explains the footage. The scene may have moved, or parts of it look alike. "
+            "Film a still scene again, slowly, with some of its surroundings in view."
         )
 
 

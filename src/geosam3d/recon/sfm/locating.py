@@ -56,10 +56,9 @@ class Locator:
         """From pixels in mapped frames, paired with pixels in `image`."""
         points, pixels = [], []
         for frame, (there, here) in matches.items():
-            known, depth = self._cameras[frame].project(self._points[self._seen[frame]])
-            gap, nearest = KDTree(known).query(there)
-            points.append(self._cameras[frame].unproject(depth[nearest], there)[gap < MAX_DEPTH_GAP])
-            pixels.append(here[gap < MAX_DEPTH_GAP])
+            lifted, close = lift(self._cameras[frame], self._points[self._seen[frame]], there)
+            points.append(lifted[close])
+            pixels.append(here[close])
         camera = resect(lens, np.concatenate(points), np.concatenate(pixels), 5.0)
         for reach in (6.0, 3.0):  # borrowed depths are rough, so only patches can confirm the pose
             camera = camera and self._by_patches(image, camera, reach)
@@ -83,6 +82,13 @@ class Locator:
     def _cut(self, frame: int) -> Patches:
         camera, points = self._cameras[frame], self._points[_at_most(self._seen[frame], PATCHES_PER_VIEW)]
         return cut_patches(self._image_of(frame), camera, points, camera.project(points)[0])
+
+
+def lift(camera: Camera, points: Array, pixels: Array) -> tuple[Array, Array]:
+    """`pixels` in 3D at the depth of the nearest of `points` in the image, and which of them had one close by."""
+    known, depth = camera.project(points)
+    gap, nearest = KDTree(known).query(pixels)
+    return camera.unproject(depth[nearest], pixels), gap < MAX_DEPTH_GAP
 
 
 def _at_most(rows: Array, count: int) -> Array:

@@ -73,6 +73,7 @@ def map_incrementally(database: Path) -> dict[int, pycolmap.Reconstruction]:
 
 def main(folder: Path) -> None:
     job = dict(np.load(folder / "job.npz"))
+    pycolmap.logging.logtostderr = True  # and not to files
     pycolmap.set_random_seed(SEED)
     write_database(folder / "database.db", job)
     try:

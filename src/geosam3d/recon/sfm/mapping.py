@@ -12,8 +12,9 @@ from geosam3d.io.footage import Footage
 from geosam3d.recon.sfm import checks
 from geosam3d.recon.sfm.bundle import Bundle
 from geosam3d.recon.sfm.locating import Locator
+from geosam3d.recon.sfm.loops import expected_pairs, is_torn, pairs_along_path
 from geosam3d.recon.sfm.mapper import map_views
-from geosam3d.recon.sfm.matching import MIN_FLOW_LINK, MIN_MATCHES, match_views
+from geosam3d.recon.sfm.matching import MIN_MATCHES, match_views
 from geosam3d.recon.sfm.refining import agreement, refine, start_bundle
 from geosam3d.recon.sfm.survey import Survey
 from geosam3d.recon.sfm.tracks import Tracks
@@ -40,8 +41,8 @@ def build_map(footage: Footage, survey: Survey, listener: Listener) -> Bundle:
         attempts.append(attempt)
         if attempt.coverage >= GOOD_COVERAGE and attempt.agreement >= GOOD_AGREEMENT:
             break
-    best = max(attempts, key=lambda attempt: attempt.coverage * attempt.agreement**2)
-    checks.check_map(best.bundle, best.agreement)
+    best = max(attempts, key=lambda attempt: (attempt.coverage * attempt.agreement**2, attempt.coverage))
+    checks.check_map(best.bundle, best.agreement, overlapping=survey.smooth)
     listener(Progress("Mapping", 3, 3))
     return best.bundle
 
@@ -50,22 +51,29 @@ def _attempts(footage: Footage, survey: Survey, listener: Listener) -> Iterator[
     images = [survey.images[frame] for frame in survey.frames]
     sizes = np.array([image.shape[::-1] for image in images])
     _, examples, lens_of = np.unique([footage.size(frame) for frame in survey.frames], True, True, axis=0)
-    flow_shared = survey.flow.shared(len(images))
-    # Incremental mapping is quicker and surer along a smooth path, and global mapping across weak links.
-    smooth = bool(np.median(np.diagonal(flow_shared, 1)) >= MIN_FLOW_LINK)
+    lens_sizes = sizes[examples]
+    flow_shared, short_flow = survey.flow.shared(len(images)), survey.flow.split(FLOW_LENGTH)
     for thorough in (False, True):
         listener(Progress("Mapping", 0, 3))
-        matched, pairs = match_views(images, flow_shared, thorough)
-        checks.check_motion(survey.flow + matched, sizes)
-        few = survey.flow.thinned(FLOW_SPACING) + matched.thinned(MATCH_SPACING, SCARCE_MATCHES)
-        tracks = survey.flow.split(FLOW_LENGTH) + matched
-        for incremental in (smooth, not smooth):
+        matches = match_views(images, flow_shared, thorough)
+        checks.check_motion(survey.flow + matches.tracks(list(matches.rows)), sizes)
+        # Incremental mapping is quicker and surer along a smooth path, and global mapping across weak links.
+        for incremental in (survey.smooth, not survey.smooth):
             listener(Progress("Mapping", 1, 3))
-            cameras = map_views(few, pairs, lens_of, sizes[examples], incremental=incremental)
+            in_order = survey.smooth and incremental
+            pairs = pairs_along_path(matches, flow_shared) if in_order else list(matches.rows)
+            matched = matches.tracks(pairs)
+            few = survey.flow.thinned(FLOW_SPACING) + matched.thinned(MATCH_SPACING, SCARCE_MATCHES)
+            cameras = map_views(few, pairs, lens_of, lens_sizes, incremental=incremental)
             listener(Progress("Mapping", 2, 3))
-            bundle = _grown(cameras, tracks, images, lens_of, sizes[examples])
-            yield Attempt(bundle, len(bundle.views) / len(images), agreement(bundle, tracks))
-        if smooth:  # what flow could not follow is blurred or blank, and more features would not help
+            if in_order:
+                path = start_bundle(cameras, short_flow + matched, lens_of, lens_sizes)
+                cameras, matched = path.cameras, matches.tracks(expected_pairs(matches, path))
+            tracks = short_flow + matched
+            bundle = _grown(cameras, tracks, images, lens_of, lens_sizes)
+            explained = 0.0 if is_torn(bundle, survey.flow) else agreement(bundle, tracks)
+            yield Attempt(bundle, len(bundle.views) / len(images), explained)
+        if survey.smooth:  # what flow could not follow is blurred or blank, and more features would not help
             return
 
 
@@ -87,12 +95,12 @@ def _joinable(bundle: Bundle, tracks: Tracks, images: list[Array]) -> dict[int, 
     cameras, shared, joined = bundle.cameras, tracks.shared(len(images)), {}
     if len(cameras) in (0, len(images)):
         return {}
-    lenses = {bundle.lens_of[view]: camera for view, camera in cameras.items()}
+    lenses = {images[view].shape: camera for view, camera in cameras.items()}
     locator = Locator(cameras, bundle.points, bundle.seen, images.__getitem__)
     for view in sorted(set(range(len(images))) - set(cameras)):
         partners = sorted(cameras, key=lambda other: -shared[view, other])[:4]
-        if shared[view, partners[0]] >= MIN_MATCHES and bundle.lens_of[view] in lenses:
+        if shared[view, partners[0]] >= MIN_MATCHES and images[view].shape in lenses:
             matches = {other: tracks.common(other, view) for other in partners}
-            if camera := locator.by_matches(images[view], lenses[bundle.lens_of[view]], matches):
+            if camera := locator.by_matches(images[view], lenses[images[view].shape], matches):
                 joined[view] = camera
     return joined

@@ -30,6 +30,26 @@ class Features:
     descriptors: Array  # (N, 128) RootSIFT, of unit length
 
 
+@dataclass(frozen=True, eq=False)
+class Matches:
+    features: dict[int, Features]  # by view
+    rows: dict[Pair, Array]  # (N, 2) indices of features, for each pair of views that match; the lower view first
+
+    def pixels(self, pair: Pair) -> tuple[Array, Array]:
+        (a, b), (in_a, in_b) = pair, self.rows[pair].T
+        return self.features[a].pixels[in_a], self.features[b].pixels[in_b]
+
+    def tracks(self, pairs: list[Pair]) -> Tracks:
+        """The matches of `pairs`, chained. Where a track claims two places in a view, it loses that view."""
+        view = np.repeat(list(self.features), [len(features.pixels) for features in self.features.values()])
+        edges = np.concatenate([np.empty((0, 2), int), *(self.rows[pair] + view.searchsorted(pair) for pair in pairs)])
+        graph = sparse.coo_array((np.ones(len(edges)), tuple(edges.T)), (len(view), len(view)))
+        track = connected_components(graph, directed=False)[1].astype(np.int64)
+        _, slot, claims = np.unique((track << 16) + view, return_inverse=True, return_counts=True)
+        pixels, alone = np.concatenate([features.pixels for features in self.features.values()]), claims[slot] == 1
+        return Tracks.of(track[alone], view[alone], pixels[alone])
+
+
 def describe(image: Array, max_pixels: int | None = None, count: int = FEATURES) -> Features:
     size = image.shape[::-1]
     small = cv2.resize(image, size_within(size[0], size[1], max_pixels or image.size), interpolation=cv2.INTER_AREA)
@@ -66,8 +86,8 @@ def match(a: Features, b: Features) -> Array:
     return np.asarray(matches[inliers.ravel() > 0])
 
 
-def match_views(images: list[Array], flow_shared: Array, thorough: bool) -> tuple[Tracks, list[Pair]]:
-    """Tracks and the pairs that gave them. `flow_shared` counts the flow tracks that link each two views."""
+def match_views(images: list[Array], flow_shared: Array, thorough: bool) -> Matches:
+    """Match each view with its likeliest partners. `flow_shared` counts the flow tracks that link each two views."""
     onward = np.diagonal(flow_shared, 1)
     weak = np.minimum(np.append(onward, onward[-1]), np.append(onward[0], onward)) < MIN_FLOW_LINK
     views = _views_to_describe(flow_shared, weak)
@@ -93,8 +113,8 @@ def match_views(images: list[Array], flow_shared: Array, thorough: bool) -> tupl
     try_pairs([*pairwise(indices), *(pair for view in indices for pair in likeliest(view, tries[view]))])
     _, piece = connected_components(linked, directed=False)
     try_pairs([pair for view in indices for pair in likeliest(view, 4, piece != piece[view])])
-    matches = {pair: rows for pair, rows in matches.items() if len(rows)}
-    return _chain(features, matches, views), [(views[a], views[b]) for a, b in matches]
+    matched = {(views[a], views[b]): rows for (a, b), rows in matches.items() if len(rows)}
+    return Matches(dict(zip(views, features, strict=True)), matched)
 
 
 def _views_to_describe(flow_shared: Array, weak: Array) -> list[int]:
@@ -130,15 +150,3 @@ def _likeness(features: list[Features]) -> Array:
 
 def _unit(vectors: Array) -> Array:
     return np.asarray(vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-9))
-
-
-def _chain(features: list[Features], matches: dict[Pair, Array], views: list[int]) -> Tracks:
-    """Join matches into tracks. Where a track claims two places in a view, it loses that view."""
-    counts = [len(view.pixels) for view in features]
-    offsets, view = np.cumsum([0, *counts]), np.repeat(views, counts)
-    edges = np.concatenate([np.empty((0, 2), int), *(rows + offsets[list(pair)] for pair, rows in matches.items())])
-    graph = sparse.coo_array((np.ones(len(edges)), tuple(edges.T)), (len(view), len(view)))
-    track = connected_components(graph, directed=False)[1].astype(np.int64)
-    _, slot, claims = np.unique(track * (max(views) + 1) + view, return_inverse=True, return_counts=True)
-    rows = claims[slot] == 1
-    return Tracks.of(track[rows], view[rows], np.concatenate([view.pixels for view in features])[rows])

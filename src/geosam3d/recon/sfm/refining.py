@@ -19,6 +19,7 @@ POINT_SPACING = 20  # pixels
 ROUGH_TOLERANCE = 1.5  # pixels, for flow and descriptor matches
 ENOUGH_ALIGNED = 100  # patches found in a view that needs nothing else
 MIN_GAIN = 0.03  # the share of the cost that more lens parameters must explain
+MIN_ZOOM, ZOOM_GAIN = 0.05, 0.1  # the range of focal lengths, and the share of the cost it must explain
 CHANCE_GAIN = 20  # the cost that they could explain by chance
 
 
@@ -30,7 +31,7 @@ def start_bundle(cameras: dict[int, Camera], tracks: Tracks, lens_of: Array, len
         lenses[lens_of[view]] = camera.fx, *camera.distortion, camera.cx, camera.cy, 1
     tracks = tracks.where(np.isin(tracks.view, list(cameras)))
     bundle = Bundle(poses, lenses, lens_of, lens_sizes, tracks, np.empty(0), np.empty((0, 3)))
-    for tolerance in (4 * ROUGH_TOLERANCE, ROUGH_TOLERANCE):  # wide at first, so that open loops are pulled shut
+    for tolerance in (8 * ROUGH_TOLERANCE, ROUGH_TOLERANCE):  # wide at first, so that open loops are pulled shut
         bundle = _without_outliers(bundle.triangulated(tracks, tolerance), 4 * tolerance)
         bundle = bundle.where(bundle.tracks.spread(POINT_SPACING)[bundle.tracks.track]).adjusted((FOCAL, K1), 10)
     return _without_outliers(bundle, 2 * MAX_ERROR)
@@ -41,7 +42,8 @@ def refine(bundle: Bundle, images: list[Array]) -> Bundle:
     if not bundle.views:
         return bundle
     bundle = _largest_piece(_without_outliers(_measured_again(bundle, images).adjusted((FOCAL, K1), 6), MAX_ERROR))
-    return _without_outliers(_with_simplest_lens(bundle), MAX_ERROR)
+    bundle = _without_outliers(_with_simplest_lens(bundle), MAX_ERROR)
+    return _with_free_zoom(bundle, images) if _zoom_varies(bundle) else bundle
 
 
 def agreement(bundle: Bundle, tracks: Tracks) -> float:
@@ -85,6 +87,29 @@ def _with_simplest_lens(bundle: Bundle) -> Bundle:
         if trial.cost < best.cost - max(MIN_GAIN * best.cost, CHANCE_GAIN):
             best, free = trial, free + more
     return best
+
+
+def _a_lens_per_view(bundle: Bundle) -> Bundle:
+    lenses, sizes = bundle.lenses[bundle.lens_of], bundle.lens_sizes[bundle.lens_of]
+    return replace(bundle, lenses=lenses, lens_sizes=sizes, lens_of=np.arange(len(lenses)))
+
+
+def _zoom_varies(bundle: Bundle) -> bool:
+    """One focal length would pass a zoom off as a step forward, and bend the path."""
+    if not bundle.views:
+        return False
+    fixed = bundle.where(bundle.tracks.spread(5 * POINT_SPACING)[bundle.tracks.track]).adjusted((FOCAL,), 2)
+    free = _a_lens_per_view(fixed).adjusted((FOCAL,), 4)
+    zoom = (free.lenses[:, FOCAL] / fixed.lenses[fixed.lens_of, FOCAL])[fixed.views]
+    return bool(np.ptp(zoom) > MIN_ZOOM and free.cost < (1 - ZOOM_GAIN) * fixed.cost - 2 * len(zoom))
+
+
+def _with_free_zoom(bundle: Bundle, images: list[Array]) -> Bundle:
+    bundle = _a_lens_per_view(bundle)
+    pinholes = bundle.lenses.copy()  # the rest of the shared lens was bent to fit the zoom
+    pinholes[:, [K1, K2]], pinholes[:, [CX, CY]], pinholes[:, ASPECT] = 0, bundle.lens_sizes / 2, 1
+    bundle = replace(bundle, lenses=pinholes).adjusted((FOCAL,), 20)
+    return _without_outliers(_measured_again(bundle, images).adjusted((FOCAL,), 10), MAX_ERROR)
 
 
 def _without_outliers(bundle: Bundle, max_error: float) -> Bundle:

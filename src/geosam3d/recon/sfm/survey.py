@@ -7,7 +7,9 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.progress import Listener, Progress
 from geosam3d.io.footage import Footage
+from geosam3d.recon.sfm.checks import check_size
 from geosam3d.recon.sfm.keyframes import blur_of, choose_views, view_budget
+from geosam3d.recon.sfm.matching import MIN_FLOW_LINK
 from geosam3d.recon.sfm.tracking import Tracker, flow_tracks
 from geosam3d.recon.sfm.tracks import Tracks
 
@@ -22,11 +24,17 @@ class Survey:
     flow: Tracks
     corners: int  # the most found in any frame
 
+    @property
+    def smooth(self) -> bool:
+        """Whether flow links most views well to the next."""
+        return bool(np.median(np.diagonal(self.flow.shared(len(self.frames)), 1)) >= MIN_FLOW_LINK)
+
 
 def survey(footage: Footage, keyframes: int, hold_out: int, listener: Listener) -> Survey:
     frames = _evenly(len(footage), MAX_FRAMES)
     images, corners, blur, tracker = {}, [], [], Tracker()
     for frame, image in footage.read(frames, WORK_PIXELS, gray=True):
+        check_size(*image.shape[::-1])
         images[frame] = image
         corners.append((tracker if footage.is_video else Tracker()).step(image))
         blur.append(blur_of(image))

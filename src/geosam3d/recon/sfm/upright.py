@@ -3,13 +3,15 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 
-PLANE_THICKNESS = 0.006  # of the median depth
-MIN_PLANE_SHARE = 0.06
-PLANE_TRIES = 3000
+PLANE_THICKNESS = 0.008  # of the median depth
+MIN_PLANE_SHARE = 0.04
+MIN_PLANE_POINTS = 20
+PLANE_TRIES = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +42,18 @@ def upright(cameras: dict[int, Camera], points: Array, seen: dict[int, Array]) -
     rotation = np.array([np.cross(ahead, up), ahead, up])
     turned = points @ rotation.T
     middle = np.median(turned[np.concatenate(list(seen.values()))], 0)
-    near = np.linalg.norm(turned - middle, axis=1)
-    heights = turned[near <= max(2 * depth, np.median(near)), 2]
-    middle[2] = np.median(heights[heights <= np.percentile(heights, 2) + 0.05 * depth])
+    middle[2] = _floor_height(turned[:, 2], PLANE_THICKNESS * depth)
     return Similarity(rotation, middle @ rotation, 1 / depth)
+
+
+def _floor_height(heights: Array, thickness: float) -> float:
+    """The lowest crowded level, or else the bottom of the points."""
+    heights = np.sort(heights)
+    crowd = np.searchsorted(heights, heights + thickness) - np.searchsorted(heights, heights - thickness)
+    if crowd.max() < MIN_PLANE_SHARE * len(heights):
+        return float(np.percentile(heights, 2))
+    lowest = heights[(crowd >= 0.3 * crowd.max()).argmax()]
+    return float(heights[np.where(heights <= lowest + 4 * thickness, crowd, 0).argmax()])
 
 
 def _up(cameras: list[Camera], points: Array, thickness: float) -> Array:
@@ -54,9 +64,13 @@ def _up(cameras: list[Camera], points: Array, thickness: float) -> Array:
     prior = np.linalg.eigh(right.T @ right + 0.02 * forward.T @ forward)[1][:, 0]
     prior *= np.sign(-(down + 0.1 * forward).mean(0) @ prior) or 1
 
+    # One point a cell, so that a wide table outweighs the busy keyboard on it.
+    points = points[np.unique(points // (8 * thickness), axis=0, return_index=True)[1]]
     rng = np.random.default_rng(0)
     sample = rng.permutation(points)[:2000]
-    a, b, c = sample[rng.integers(len(sample), size=(3, PLANE_TRIES))]
+    a = sample[rng.integers(len(sample), size=PLANE_TRIES)]
+    _, around = KDTree(sample).query(a, range(1, len(sample) // 8 + 2))  # near points more often share a plane
+    b, c = sample[around[np.arange(PLANE_TRIES), rng.integers(around.shape[1], size=(2, PLANE_TRIES))]]
     normals = np.cross(b - a, c - a)
     normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
     normals *= np.sign(((eye - a) * normals).sum(1, keepdims=True))
@@ -64,11 +78,11 @@ def _up(cameras: list[Camera], points: Array, thickness: float) -> Array:
     plausible = level | (normals @ prior > np.cos(np.radians(15)))
     normals, anchors = normals[plausible], a[plausible]
     on_plane = np.abs(normals @ sample.T - (normals * anchors).sum(1, keepdims=True)) < thickness
-    if not len(normals) or on_plane.mean(1).max() < MIN_PLANE_SHARE:
+    if not len(normals) or on_plane.sum(1).max() < max(MIN_PLANE_POINTS, MIN_PLANE_SHARE * len(sample)):
         return np.asarray(prior)
-    best = (on_plane.mean(1) * (normals @ prior)).argmax()
+    best = (on_plane.sum(1) * (normals @ prior)).argmax()
     normal, anchor = normals[best], anchors[best]
-    for _ in range(3):
+    for _ in range(6):
         inliers = points[np.abs((points - anchor) @ normal) < thickness]
         anchor, fitted = inliers.mean(0), np.linalg.eigh(np.cov(inliers.T))[1][:, 0]
         normal = fitted * np.sign(fitted @ normal)
