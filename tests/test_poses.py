@@ -15,6 +15,8 @@ from geosam3d.io.footage import open_footage
 from geosam3d.recon.poses import Poses, estimate_poses, locate
 from geosam3d.recon.sfm import keyframes, survey
 from geosam3d.recon.sfm.bundle import FOCAL, K1, K2, Bundle
+from geosam3d.recon.sfm.loops import expected_pairs, is_torn, pairs_along_path
+from geosam3d.recon.sfm.matching import Features, Matches
 from geosam3d.recon.sfm.patches import cut_patches, find_patches
 from geosam3d.recon.sfm.tracks import Tracks
 from tools.demo_scene import cameras, write_video
@@ -119,14 +121,14 @@ def test_distortion_pause_blur_exposure_and_a_moving_thing(frames, tmp_path, mon
 def test_shuffled_photos_of_mixed_sizes_with_a_stranger_among_them(frames, tmp_path):
     order = np.random.default_rng(0).permutation(range(0, 36, 3)).tolist()
     for index, frame in enumerate(order):
-        Image.fromarray(frames[frame]).resize((512, 384) if index % 2 else (448, 336)).save(tmp_path / f"{index}.png")
+        Image.fromarray(frames[frame]).resize((400, 300) if index % 2 else (360, 270)).save(tmp_path / f"{index}.png")
     noise = np.random.default_rng(0).integers(0, 256, (48, 64), np.uint8)
-    Image.fromarray(noise).resize((512, 384)).save(tmp_path / "12.png")
+    Image.fromarray(noise).resize((400, 300)).save(tmp_path / "12.png")
     events, footage = [], open_footage(tmp_path)
     found = estimate_poses(footage, listener=events.append)
     assert found.keyframes == list(found.cameras) == list(range(12))
     assert against_truth(found.cameras.values(), [TRUTH[frame] for frame in order])[0] < 1
-    assert (found.cameras[0].width, found.cameras[1].width, found.pieces_dropped) == (448, 512, 1)
+    assert (found.cameras[0].width, found.cameras[1].width, found.pieces_dropped) == (360, 400, 1)
     [notice] = [event for event in events if isinstance(event, Notice)]
     assert "1 of 13 frames" in notice.message
     with pytest.raises(CaptureError, match="Frame 12 has no camera"):
@@ -139,6 +141,33 @@ def test_a_long_clip_is_sampled_and_the_rest_is_left_to_locate(frames, tmp_path,
     found = estimate_poses(footage)
     assert (found.frames_total, found.frames_tried, found.frames_posed, found.pieces_dropped) == (23, 12, 12, 0)
     assert against_truth([locate(footage, found, frame) for frame in range(23)], TRUTH[:23])[0] < 1
+
+
+def test_a_zoom_is_not_taken_for_a_step_forward(frames, tmp_path):
+    focals = np.interp(range(20), (8, 13), (300, 380))
+    images = [refilmed(image, Camera(384, 288, f, f, 192, 144)) for image, f in zip(frames, focals, strict=False)]
+    found = estimate_poses(video(tmp_path, images))
+    np.testing.assert_allclose([camera.fx for camera in found.cameras.values()], focals, rtol=0.02)
+    assert against_truth(found.cameras.values(), TRUTH[:20])[0] < 2
+
+
+def test_the_far_side_of_a_symmetric_thing_closes_no_loop_and_a_fold_is_noticed():
+    half = np.random.default_rng(0).uniform(-0.1, 0.1, (100, 3))
+    points = np.concatenate([half, half * (-1, -1, 1)])
+    angles = np.radians([*range(0, 360, 15), 365])
+    path = [Camera.looking_at(np.array([np.cos(a), np.sin(a), 0.5]), np.zeros(3), np.eye(3)[2]) for a in angles]
+    pixels = [camera.project(points)[0] for camera in path]
+    flow = Tracks.of(np.tile(np.arange(200), 25), np.repeat(np.arange(25), 200), np.concatenate(pixels))
+    lenses, sizes = np.array([[path[0].fx, 0, 0, 320, 240, 1]]), np.array([[640, 480]])
+    poses = np.array([camera.cam_from_world[:3] for camera in path])
+    bundle = Bundle(poses, lenses, np.zeros(25, int), sizes, flow, np.ones(5000), points)
+    same = np.stack([np.arange(200)] * 2, 1)
+    rows = {(0, 1): same, (0, 24): same, (0, 12): (same + np.array([0, 100])) % 200}
+    matches = Matches({view: Features(at, np.empty(0)) for view, at in enumerate(pixels)}, rows)
+    assert pairs_along_path(matches, flow.shared(25)) == [(0, 1)]
+    assert expected_pairs(matches, bundle) == [(0, 1), (0, 24)]
+    assert not is_torn(bundle, flow)
+    assert is_torn(replace(bundle, poses=poses[np.arange(25) - 12 * (np.arange(25) > 17)]), flow)
 
 
 def test_a_pan_is_refused(frames, tmp_path):
@@ -159,6 +188,7 @@ def test_still_blank_short_and_unrelated_footage_is_refused(frames, tmp_path):
         "did not move": cv2.pyrDown(frames[0]) // 2 + grain,
         "blank": np.full_like(grain, 20),
         "Too few views": frames[:2],
+        "too small": grain[:, :16, :16],
         "overlap too little": unrelated,
     }
     for cause, images in cases.items():

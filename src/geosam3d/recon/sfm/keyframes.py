@@ -41,7 +41,7 @@ def choose_views(motion: Array, blur: Array, held_out: Array, keyframes: int) ->
 
 
 def choose_keyframes(cameras: dict[int, Camera], blur: dict[int, float], count: int) -> list[int]:
-    """Drop the view that leaves the smallest gap, a blurred one sooner, until `count` are left. Depths should be about 1."""
+    """Drop the views that leave the smallest gaps, blurred ones first, down to `count`. Depths should be about 1."""
     frames = sorted(cameras)
     places = np.array([[*cameras[frame].position, *cameras[frame].rotation[2]] for frame in frames])
     distance = np.linalg.norm(places[:, None] - places, axis=2) + 1e-6

@@ -118,11 +118,12 @@ def match_views(images: list[Array], flow_shared: Array, thorough: bool) -> Matc
 
 
 def _views_to_describe(flow_shared: Array, weak: Array) -> list[int]:
-    """Both ends of every weak flow link, and elsewhere a view each time that most tracks have been replaced."""
+    """Both ends of the path and of every weak flow link, and a view whenever most tracks have been replaced."""
     views = [0]
     for view in range(1, len(flow_shared)):
         last = views[-1]
-        if weak[view] or view - last >= 4 or flow_shared[last, view] < 0.5 * flow_shared[last, last + 1]:
+        replaced = flow_shared[last, view] < 0.5 * flow_shared[last, last + 1]
+        if weak[view] or replaced or view - last >= 4 or view == len(flow_shared) - 1:
             views.append(view)
     return views
 

@@ -98,7 +98,7 @@ def _zoom_varies(bundle: Bundle) -> bool:
     """One focal length would pass a zoom off as a step forward, and bend the path."""
     if not bundle.views:
         return False
-    fixed = bundle.where(bundle.tracks.spread(5 * POINT_SPACING)[bundle.tracks.track]).adjusted((FOCAL,), 2)
+    fixed = bundle.where(bundle.tracks.spread(3 * POINT_SPACING)[bundle.tracks.track]).adjusted((FOCAL,), 2)
     free = _a_lens_per_view(fixed).adjusted((FOCAL,), 4)
     zoom = (free.lenses[:, FOCAL] / fixed.lenses[fixed.lens_of, FOCAL])[fixed.views]
     return bool(np.ptp(zoom) > MIN_ZOOM and free.cost < (1 - ZOOM_GAIN) * fixed.cost - 2 * len(zoom))
