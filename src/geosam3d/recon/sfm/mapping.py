@@ -15,7 +15,7 @@ from geosam3d.recon.sfm.locating import Locator
 from geosam3d.recon.sfm.loops import expected_pairs, is_torn, pairs_along_path
 from geosam3d.recon.sfm.mapper import map_views
 from geosam3d.recon.sfm.matching import MIN_MATCHES, match_views
-from geosam3d.recon.sfm.refining import agreement, refine, start_bundle
+from geosam3d.recon.sfm.refining import agreement, extended, refine, start_bundle
 from geosam3d.recon.sfm.survey import Survey
 from geosam3d.recon.sfm.tracks import Tracks
 
@@ -84,7 +84,7 @@ def _grown(cameras: dict[int, Camera], tracks: Tracks, images: list[Array], lens
         joined = _joinable(bundle, tracks, images)
         if not joined:
             break
-        larger = refine(start_bundle(bundle.cameras | joined, tracks, lens_of, sizes), images)
+        larger = refine(extended(bundle, joined, tracks), images)
         if len(larger.views) <= len(bundle.views):
             break
         bundle = larger

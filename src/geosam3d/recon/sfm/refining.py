@@ -28,13 +28,25 @@ def start_bundle(cameras: dict[int, Camera], tracks: Tracks, lens_of: Array, len
     poses, lenses = np.tile(np.eye(3, 4), (len(lens_of), 1, 1)), np.ones((len(lens_sizes), 6))
     for view, camera in cameras.items():
         poses[view] = camera.cam_from_world[:3]
-        lenses[lens_of[view]] = camera.fx, *camera.distortion, camera.cx, camera.cy, 1
+        lenses[lens_of[view]] = _lens(camera)
     tracks = tracks.where(np.isin(tracks.view, list(cameras)))
     bundle = Bundle(poses, lenses, lens_of, lens_sizes, tracks, np.empty(0), np.empty((0, 3)))
     for tolerance in (8 * ROUGH_TOLERANCE, ROUGH_TOLERANCE):  # wide at first, so that open loops are pulled shut
         bundle = _without_outliers(bundle.triangulated(tracks, tolerance), 4 * tolerance)
         bundle = bundle.where(bundle.tracks.spread(POINT_SPACING)[bundle.tracks.track]).adjusted((FOCAL, K1), 10)
     return _without_outliers(bundle, 2 * MAX_ERROR)
+
+
+def extended(bundle: Bundle, cameras: dict[int, Camera], tracks: Tracks) -> Bundle:
+    """With more exact cameras, and the points that they allow. Adjusting now would let weakly linked views slide."""
+    poses, lenses = bundle.poses.copy(), bundle.lenses.copy()
+    for view, camera in cameras.items():
+        poses[view], lenses[bundle.lens_of[view]] = camera.cam_from_world[:3], _lens(camera)
+    tracks = tracks.where(np.isin(tracks.view, [*bundle.views, *cameras]))
+    bundle = _without_outliers(
+        replace(bundle, poses=poses, lenses=lenses).triangulated(tracks, ROUGH_TOLERANCE), 2 * MAX_ERROR
+    )
+    return bundle.where(bundle.tracks.spread(POINT_SPACING / 2)[bundle.tracks.track])
 
 
 def refine(bundle: Bundle, images: list[Array]) -> Bundle:
@@ -50,6 +62,10 @@ def agreement(bundle: Bundle, tracks: Tracks) -> float:
     """The share of the observations in posed views that the cameras explain, outliers and all."""
     tracks = tracks.where(np.isin(tracks.view, bundle.views))
     return float((bundle.triangulated(tracks, ROUGH_TOLERANCE).errors < 2 * MAX_ERROR).sum() / max(1, len(tracks.view)))
+
+
+def _lens(camera: Camera) -> tuple[float, ...]:
+    return camera.fx, *camera.distortion, camera.cx, camera.cy, camera.fy / camera.fx
 
 
 def _measured_again(bundle: Bundle, images: list[Array]) -> Bundle:
@@ -121,4 +137,10 @@ def _largest_piece(bundle: Bundle) -> Bundle:
     """Only tracks of three or more views tie pieces together, since two views leave the scale open."""
     ties = bundle.tracks.where(bundle.tracks.lengths[bundle.tracks.track] > 2).shared(len(bundle.poses))
     _, piece = connected_components(ties >= MIN_OBSERVATIONS, directed=False)
-    return bundle.where((piece == np.bincount(piece).argmax())[bundle.tracks.view])
+    inside, track, view = piece == np.bincount(piece).argmax(), bundle.tracks.track, bundle.tracks.view
+    while True:  # a view also belongs when it sees enough of the piece's points, from whichever views
+        placed = np.bincount(track[inside[view]], minlength=len(bundle.tracks)) > 1
+        wider = inside | (np.bincount(view[placed[track]], minlength=len(inside)) >= MIN_OBSERVATIONS)
+        if (wider == inside).all():
+            return bundle.where(inside[view])
+        inside = wider
