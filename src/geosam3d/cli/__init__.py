@@ -1,0 +1,31 @@
+"""Arguments in, results out. Results go to stdout; progress and errors go to stderr."""
+
+import sys
+
+import typer
+
+from geosam3d.cli import building, inspecting, selecting
+from geosam3d.core.errors import GeoSamError
+
+app = typer.Typer(
+    help="Click or name an object in a phone video and get it in 3D.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    building.demo,
+    building.reconstruct,
+    selecting.segment,
+    selecting.export,
+    inspecting.inventory,
+    inspecting.info,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="geosam3d")
+    except GeoSamError as error:
+        sys.exit(f"Error: {error}")

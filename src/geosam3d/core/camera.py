@@ -70,6 +70,11 @@ class Camera:
         plane = local[..., :2] / np.maximum(depth, 1e-9)[..., None]
         return plane * self._stretch(plane) * (self.fx, self.fy) + (self.cx, self.cy), depth
 
+    def sees(self, points: Array) -> Array:
+        """Which world points (..., 3) fall inside the picture, hidden or not."""
+        pixels, depth = self.project(points)
+        return np.asarray((depth > 0) & ((pixels >= 0) & (pixels < (self.width, self.height))).all(-1))
+
     def rays(self, pixels: Array | None = None) -> Array:
         """Directions (..., 3) in the camera's axes, with z = 1, through `pixels` or through every pixel's centre."""
         if pixels is None:

@@ -91,7 +91,7 @@ _operator([operator.mul, operator.imul], _lanes, _lanes, _arithmetic("fmul"))
 _operator([operator.truediv], _lanes, _lanes, _arithmetic("fdiv"))
 _operator([operator.lt], _lanes, _mask, _comparison("<"))
 _operator([operator.gt], _lanes, _mask, _comparison(">"))
-_operator([operator.and_], _mask, _mask, lambda builder, a, b: builder.and_(a, b))
+_operator([operator.and_, operator.iand], _mask, _mask, lambda builder, a, b: builder.and_(a, b))
 
 spread = _operation(1, _lanes, lambda builder, a: a)
 where = _operation(3, _lanes, lambda builder, mask, a, b: builder.select(mask, a, b))

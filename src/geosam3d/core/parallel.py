@@ -6,8 +6,9 @@ so kernels release the GIL and run here instead.
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar, cast
 
 import numba
@@ -20,12 +21,12 @@ R = TypeVar("R")
 WORKERS: int = min(numba.config.NUMBA_NUM_THREADS, 16)  # type: ignore[attr-defined]
 # Everything but the promise of no NaN or infinity, which degenerate input breaks.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
-_PREFIX = "geosam3d-worker"
+_thread = threading.local()
 
 
 def _start_pool() -> None:
     global _pool
-    _pool = ThreadPoolExecutor(WORKERS, thread_name_prefix=_PREFIX)
+    _pool = ThreadPoolExecutor(WORKERS, thread_name_prefix="geosam3d")
 
 
 _pool: ThreadPoolExecutor
@@ -45,10 +46,33 @@ def inlined(function: F) -> F:
 
 
 def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """`function` over `items` on the pool, in order. Nested calls run in the calling worker."""
-    if threading.current_thread().name.startswith(_PREFIX):
-        return [function(item) for item in items]
-    return list(_pool.map(function, items))
+    """`function` over `items`, in order. The caller works too, which saves a hand-off. Nested calls run in place."""
+    pending = deque(enumerate(items))
+    results: list[Any] = [None] * len(pending)
+
+    def work() -> None:
+        was_busy, _thread.busy = getattr(_thread, "busy", False), True
+        try:
+            while pending:
+                try:
+                    index, item = pending.popleft()
+                except IndexError:  # another thread took the last one
+                    break
+                results[index] = function(item)
+        finally:
+            pending.clear()  # after a failure, the others stop too
+            _thread.busy = was_busy
+
+    helpers = 0 if getattr(_thread, "busy", False) else min(WORKERS, len(pending)) - 1
+    futures = [_pool.submit(work) for _ in range(helpers)]
+    try:
+        work()
+    finally:
+        started = [future for future in futures if not future.cancel()]
+        wait(started)
+    for future in started:
+        future.result()
+    return results
 
 
 def parallel_ranges(function: Callable[..., R], count: int, *args: Any, parts: int = WORKERS) -> list[R]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from geosam3d.core.arrays import Array
+from geosam3d.core.buffers import recycled
 from geosam3d.core.lanes import LANES, Lanes, anywhere, exp2, load, lower, spread, store, total, where
 from geosam3d.core.parallel import inlined, kernel, parallel_map
 from geosam3d.render.project import (
@@ -20,7 +21,6 @@ from geosam3d.render.project import (
     HALF,
     MIN_ALPHA,
     OPACITY,
-    REACH_X,
     REACH_Y,
     RED,
     SPLAT_COLUMNS,
@@ -52,20 +52,20 @@ class CpuBlender:
 
     def forward(self, values: Array) -> Array:
         """(splats, CHANNELS) to (CHANNELS + 1, H, W)."""
-        planes = np.empty(self._shape, np.float32)
+        planes = recycled(*self._shape)
         parallel_map(lambda band: _forward(band[0], self._members[band[1]], self._splats, values, planes), self._bands)
         return planes
 
     def backward(self, values: Array, planes: Array, plane_grads: Array) -> Array:
         """The gradient of each splat, with that of its values in the columns from `RED` on."""
-        parts = np.empty((len(self._members), SPLAT_COLUMNS), np.float32)
+        parts = recycled(len(self._members), LANES)
 
         def run(band: tuple[int, slice]) -> None:
             top, span = band
             _backward(top, self._members[span], self._splats, values, planes, plane_grads, parts[span])
 
         parallel_map(run, self._bands)
-        return _sum_bands(self._members, parts, len(self._splats))
+        return _sum_bands(self._members, parts, recycled(len(self._splats), LANES))
 
 
 @inlined
@@ -94,11 +94,11 @@ def _fill_bands(order: Array, splats: Array, bands: int) -> tuple[Array, Array]:
 
 
 @kernel
-def _sum_bands(members: Array, parts: Array, count: int) -> Array:
-    sums = np.zeros((count, SPLAT_COLUMNS), np.float32)
+def _sum_bands(members: Array, parts: Array, sums: Array) -> Array:
+    for at in range(len(sums)):
+        store(sums, (at, 0), 0.0)
     for entry in range(len(members)):
-        for column in range(SPLAT_COLUMNS):
-            sums[members[entry], column] += parts[entry, column]
+        store(sums, (members[entry], 0), load(sums, (members[entry], 0)) + load(parts, (entry, 0)))
     return sums
 
 
@@ -247,9 +247,9 @@ def _backward(
                 pull_x, pull_y = pull * dx, pull * dy
                 m, mx, my = m + pull, mx + pull_x, my + pull_y
                 mxx, mxy, myy = mxx + pull_x * dx, mxy + pull_x * dy, myy + pull_y * dy
+        store(grads, (at, 0), 0.0)
         grads[at, X], grads[at, Y] = total(mx * a + my * b), total(mx * b + my * c)
         grads[at, CONIC_XX], grads[at, CONIC_YY] = -HALF * total(mxx), -HALF * total(myy)
         grads[at, CONIC_XY], grads[at, OPACITY] = -total(mxy), total(m) / opacity
-        grads[at, REACH_X] = grads[at, REACH_Y] = 0
         grads[at, RED], grads[at, RED + 1] = total(g0), total(g1)
         grads[at, RED + 2], grads[at, RED + 3] = total(g2), total(g3)

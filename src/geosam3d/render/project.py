@@ -100,11 +100,19 @@ def _clamped(lens: Lens, x: Any, y: Any) -> tuple[Any, Any]:
 
 @kernel
 def project(
-    start: int, stop: int, lens: Lens, means: Array, scales: Array, quats: Array, opacities: Array, sh: Array
-) -> tuple[Array, Array]:
-    """The rows in [start, stop) that touch the image, and their splats. Rows that hold NaN are left out."""
-    rows, splats = np.empty(stop - start, np.int32), np.empty((stop - start, SPLAT_COLUMNS), np.float32)
-    basis, terms, count = np.empty(16, np.float32), sh.shape[1], 0
+    start: int,
+    stop: int,
+    lens: Lens,
+    means: Array,
+    scales: Array,
+    quats: Array,
+    opacities: Array,
+    sh: Array,
+    rows: Array,
+    splats: Array,
+) -> tuple[int, int]:
+    """Write the rows in [start, stop) that touch the image, and their splats, from `start` on. NaN rows are left out."""
+    basis, terms, count = np.empty(16, np.float32), sh.shape[1], start
     widest = F(3.4) * max(lens.focal) * (ONE + max(lens.max_slope))
     for row in range(start, stop):
         offset = means[row, 0] - lens.position[0], means[row, 1] - lens.position[1], means[row, 2] - lens.position[2]
@@ -147,7 +155,7 @@ def project(
         splats[count, RED], splats[count, GREEN] = max(red, ZERO), max(green, ZERO)
         splats[count, BLUE] = max(blue, ZERO)
         count += 1
-    return rows[:count], splats[:count]
+    return start, count
 
 
 @kernel

@@ -7,10 +7,11 @@ from typing import Protocol
 import numpy as np
 
 from geosam3d.core.arrays import Array
+from geosam3d.core.buffers import recycled
 from geosam3d.core.camera import Camera
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.lanes import LANES
-from geosam3d.core.parallel import parallel_ranges
+from geosam3d.core.parallel import WORKERS, parallel_ranges
 from geosam3d.render import project
 from geosam3d.render.blend import CHANNELS, CpuBlender
 
@@ -40,10 +41,12 @@ class Rendering:
     def __init__(self, gaussians: Gaussians, camera: Camera, device: str, blur: float) -> None:
         self.gaussians, self.camera, self._lens = gaussians, camera, project.Lens.of(camera, blur)
         self._geometry = gaussians.means, gaussians.scales, gaussians.quats
-        parts = parallel_ranges(
-            project.project, len(gaussians), self._lens, *self._geometry, gaussians.opacities, gaussians.sh
-        )
-        self.rows, self.splats = (np.concatenate(pieces) for pieces in zip(*parts, strict=True))
+        rows, splats = np.empty(len(gaussians), np.int32), recycled(len(gaussians), project.SPLAT_COLUMNS)
+        inputs = self._lens, *self._geometry, gaussians.opacities, gaussians.sh
+        ends = parallel_ranges(project.project, len(gaussians), *inputs, rows, splats, parts=2 * WORKERS)
+        spans = [slice(*pair) for pair in ends]
+        self.rows = np.concatenate([rows[span] for span in spans])
+        self.splats = np.concatenate([splats[span] for span in spans], out=recycled(len(self.rows), splats.shape[1]))
         self._blender: Blender
         if device == "cuda" and len(self.rows):
             from geosam3d.render.cuda import CudaBlender
@@ -102,7 +105,7 @@ class Rendering:
             raise ValueError(f"Expected gradients of shape {self.planes.shape}, not {plane_grads.shape}")
         splat_grads = self._blender.backward(self._colour_and_depth, self.planes, plane_grads)
         terms = self.gaussians.sh.shape[1]
-        packed = np.empty((len(self.rows), packed_width(terms)), np.float32)
+        packed = recycled(len(self.rows), packed_width(terms))
         arguments = self._lens, *self._geometry, terms, self.rows, self.splats, splat_grads, packed
         parallel_ranges(project.project_backward, len(self.rows), *arguments)
         return Gradients(self.rows, packed, splat_grads[:, : project.Y + 1])

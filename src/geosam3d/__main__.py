@@ -1,0 +1,3 @@
+from geosam3d.cli import main
+
+main()

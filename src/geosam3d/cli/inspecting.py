@@ -1,0 +1,91 @@
+"""The commands that say what a scene holds."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import geosam3d as gs
+from geosam3d.cli.options import Device, Json, Overwrite, Sam, SceneFolder, Siglip
+from geosam3d.cli.progress import progress_bars
+from geosam3d.io.atomic import check_free
+
+
+def info(folder: SceneFolder, as_json: Json = False) -> None:
+    """Show a scene's objects, its quality report and the seconds that each stage took."""
+    scene = gs.Scene.open(folder, device="cpu")
+    if not as_json:
+        print(describe(scene))
+        return
+    summary = scene.store.manifest.model_dump(mode="json", include={"source", "preset", "hold_out", "seconds"})
+    objects = [{"name": name} | _figures(scene.load(name)) for name in scene.objects]
+    summary |= {"gaussians": len(scene.gaussians), "report": asdict(scene.report), "objects": objects}
+    print(json.dumps(summary, indent=1))
+
+
+def describe(scene: "gs.Scene") -> str:
+    report, manifest = scene.report, scene.store.manifest
+    on_demand = report.frames_total - report.frames_tried
+    rows = {
+        "Scene": f"{scene.store.folder}, from {manifest.source}, preset {manifest.preset}",
+        "Gaussians": f"{len(scene.gaussians):,}",
+        "Frames posed": f"{report.frames_posed} of {report.frames_tried}, {report.keyframes} of them fitted"
+        + (f"; {on_demand} more are posed on demand" if on_demand else ""),
+        "Parallax": f"{report.parallax_degrees:.1f} degrees",
+        "Blur": f"{report.blur:.2f} (0.5 is sharp, 1 has no detail)",
+        "Fit": f"{report.fit_psnr:.1f} dB; points reproject to {report.reprojection_error:.2f} px",
+        "Coverage": f"{report.coverage:.0%} of the depth is confirmed by other views",
+        "Motion": f"seen in {report.moving:.0%} of the fitted frames",
+        "Seconds": ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in scene.seconds.items()),
+        "Objects": ", ".join(f"{name} ({scene.load(name).mask.sum():,})" for name in scene.objects) or "none saved",
+    }
+    return "\n".join(f"{key:<14}{value}" for key, value in [*rows.items(), *(("Warning", w) for w in report.warnings)])
+
+
+def inventory(
+    folder: SceneFolder,
+    output: Annotated[Path | None, Option("--output", "-o", help="A picture of the numbered thumbnails.")] = None,
+    names: Annotated[bool, Option("--names", help="Add a model's guess at each name.")] = False,
+    text: Annotated[str | None, Option(metavar="WORDS", help="List only the objects that these words name.")] = None,
+    save: Annotated[str | None, Option(metavar="STEM", help="Save them as STEM-1, STEM-2, ...")] = None,
+    as_json: Json = False,
+    overwrite: Overwrite = False,
+    device: Device = "auto",
+    sam: Sam = None,
+    siglip: Siglip = None,
+) -> None:
+    """List every object in a scene, with no prompt. Sizes are length, width and height in scene units."""
+    from geosam3d.export.preview import contact_sheet, write_pictures
+
+    if output:
+        check_free(output, overwrite)
+    with progress_bars() as listener:
+        scene = gs.Scene.open(folder, device=device, sam=sam, siglip=siglip, listener=listener)
+        items = dict(enumerate(scene.inventory(names=names, text=text), 1))
+    if save is not None:
+        for number in items:
+            scene.store.check_unused(f"{save}-{number}", overwrite)
+        for number, item in items.items():
+            scene.save(f"{save}-{number}", item.selection, overwrite=overwrite)
+    if output:
+        write_pictures(
+            output, [contact_sheet({f"{n} {item.label or ''}": item.thumbnail for n, item in items.items()})]
+        )
+    if as_json:
+        records = [
+            {"number": number, "label": item.label, "center": item.center.tolist(), "size": item.size.tolist()}
+            | _figures(item.selection)
+            for number, item in items.items()
+        ]
+        print(json.dumps(records, indent=1))
+        return
+    print(f"{'':>3}  {'Gaussians':>9}  {'size':<18}  confidence")
+    for number, item in items.items():
+        size, selection = " x ".join(f"{side:.2f}" for side in item.size), item.selection
+        print(f"{number:>3}  {selection.mask.sum():>9,}  {size:<18}  {selection.confidence:<10.2f}  {item.label or ''}")
+
+
+def _figures(selection: gs.Selection) -> dict[str, object]:
+    return {"gaussians": int(selection.mask.sum()), "confidence": selection.confidence, "doubt": selection.doubt}

@@ -1,0 +1,16 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+SceneFolder = Annotated[Path, Argument(metavar="SCENE", help="A scene folder.")]
+Device = Annotated[
+    Literal["auto", "cpu", "cuda", "mps"], Option(help="Where the networks run. With cuda, rendering does too.")
+]
+Preset = Annotated[Literal["draft", "default", "high"], Option(help="How much work the reconstruction gets.")]
+Sam = Annotated[str | None, Option(envvar="GEOSAM3D_SAM", help="SAM 2 weights: a hub name or a folder.")]
+Siglip = Annotated[str | None, Option(envvar="GEOSAM3D_SIGLIP", help="SigLIP 2 weights: a hub name or a folder.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there under that name.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]

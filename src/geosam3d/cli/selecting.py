@@ -1,0 +1,96 @@
+"""The commands that select objects and write them out."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+import geosam3d as gs
+from geosam3d.cli.options import Device, Overwrite, Preset, Sam, SceneFolder, Siglip
+from geosam3d.cli.progress import progress_bars
+from geosam3d.cli.prompts import parse_box, parse_click, parse_mask, parse_scribble
+from geosam3d.core.errors import PromptError
+from geosam3d.core.prompts import Prompt
+from geosam3d.io.atomic import check_free
+
+
+def segment(
+    source: Annotated[Path, Argument(metavar="SCENE", help="A scene, or footage to reconstruct first.")],
+    name: Annotated[str, Option(help="The name to save the object under.")],
+    click: Annotated[list[str] | None, Option(metavar="F:X,Y", help="A pixel on the object.")] = None,
+    exclude: Annotated[list[str] | None, Option(metavar="F:X,Y", help="A pixel that is not on it.")] = None,
+    box: Annotated[list[str] | None, Option(metavar="F:X0,Y0,X1,Y1", help="A box round it.")] = None,
+    mask: Annotated[list[str] | None, Option(metavar="F:PICTURE", help="A picture that is white on it.")] = None,
+    scribble: Annotated[list[str] | None, Option(metavar="F:PICTURE", help="A picture of strokes on it.")] = None,
+    text: Annotated[list[str] | None, Option(metavar="WORDS", help="Its name, in English.")] = None,
+    level: Annotated[Literal["part", "object", "group"], Option(help="How much a click means.")] = "object",
+    grow: Annotated[int, Option(help="Rings of Gaussians to add, or if negative to take off.")] = 0,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="The scene folder for footage. Default: its name plus -scene.")
+    ] = None,
+    preset: Preset = "default",
+    overwrite: Overwrite = False,
+    device: Device = "auto",
+    sam: Sam = None,
+    siglip: Siglip = None,
+) -> None:
+    """Select an object, save it in the scene, and draw it from several sides. Prompts can be repeated and mixed."""
+    from geosam3d.export.preview import write_pictures
+    from geosam3d.io.footage import open_footage
+    from geosam3d.io.store import MANIFEST, check_name
+    from geosam3d.segment.checks import check_prompts
+
+    prompts: list[Prompt] = [parse_click(each, True) for each in click or []]
+    prompts += [parse_click(each, False) for each in exclude or []]
+    for parse, typed in ((parse_box, box), (parse_mask, mask), (parse_scribble, scribble), (gs.Text, text)):
+        prompts += [parse(each) for each in typed or []]
+    if not prompts:
+        raise PromptError("There is no prompt. Add --click F:X,Y, --box F:X0,Y0,X1,Y1 or --text WORDS.")
+    check_name(name)
+    with progress_bars() as listener:
+        if not (source / MANIFEST).exists():
+            check_prompts(tuple(prompts), open_footage(source).size)  # a slip should not cost a reconstruction
+            folder = output or Path(f"{source.resolve().stem}-scene")
+            gs.reconstruct(source, folder, preset=preset, device=device, sam=sam, listener=listener)
+            source = folder
+        scene = gs.Scene.open(source, device=device, sam=sam, siglip=siglip, listener=listener)
+        scene.store.check_unused(name, overwrite)
+        selection = scene.segment(*prompts, level=level)
+    if grow:
+        selection = scene.grow(selection, grow) if grow > 0 else scene.shrink(selection, -grow)
+    preview = scene.preview(selection)
+    scene.save(name, selection, overwrite=overwrite)
+    write_pictures(scene.store.preview_path(name), [preview])
+    print(f"{name}: {selection.mask.sum():,} Gaussians, confidence {selection.confidence:.2f}, saved in {source}")
+    print(f"Preview: {scene.store.preview_path(name)}")
+    notes = [selection.doubt] if selection.doubt else []
+    if level == "object" and not grow:
+        others = {key: each for key, each in scene.alternatives(*prompts).items() if key != level}
+        notes += [f"--level {key} gives {each.mask.sum():,} Gaussians." for key, each in others.items()]
+    for words in text or []:
+        if (matches := len(scene.find(words))) > 1:
+            notes.append(f"{matches} objects match {words!r}. List them with: geosam3d inventory SCENE --text WORDS")
+    for note in notes:
+        print(f"Note: {note}", file=sys.stderr)
+
+
+def export(
+    folder: SceneFolder,
+    name: Annotated[str, Argument(help="A saved object.")],
+    output: Annotated[Path, Option("--output", "-o", help="A splat (.ply) or a turntable (.gif, .webp).")],
+    trim: Annotated[bool, Option(help="Shorten or drop the Gaussians that stick out of a splat.")] = True,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a saved object on its own."""
+    from geosam3d.export.preview import ANIMATIONS, write_pictures
+
+    scene = gs.Scene.open(folder)
+    selection = scene.load(name)
+    check_free(output, overwrite)
+    scene.store.check_not_own(output)
+    if output.suffix.lower() in ANIMATIONS:
+        write_pictures(output, scene.turntable(selection))
+    else:
+        gs.write_splat(output, scene.extract(selection, trim=trim))
+    print(output)

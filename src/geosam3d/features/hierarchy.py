@@ -1,0 +1,139 @@
+"""Which tracks are whole objects, and what else might be one."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+import numpy as np
+
+from geosam3d.core.arrays import Array
+from geosam3d.features.consensus import Consensus, Track
+from geosam3d.features.structure import Structure
+from geosam3d.tune import P
+
+SURE = 0.2  # trust
+
+
+class Kind(IntEnum):
+    PART = 0
+    OBJECT = 1
+    GROUP = 2
+    BACKGROUND = 3  # a floor or a wall
+
+
+class Hierarchy:
+    """Sorts tracks into kinds. An object is the largest thing that the views agree on and that is not several things."""
+
+    def __init__(
+        self, consensus: Consensus, structure: Structure, tracks: list[Track], tested: Sequence[Track] = ()
+    ) -> None:
+        self._tested = set(tested)
+        self._consensus, self._structure = consensus, structure
+        self._mass = consensus.weights.sum(1)
+        self.tracks = sorted((t for t in tracks if self.support(t) > P("sup", 0.07)), key=lambda t: -self.mass(t.rows))
+        self._members = np.zeros((len(self.tracks), len(self._mass)), np.float32)
+        for row, track in zip(self._members, self.tracks, strict=True):
+            row[track.rows] = 1
+        self._shared = (self._members * self._mass) @ self._members.T
+        self._supports = np.array([self.support(track) for track in self.tracks])
+        # Clicks are the better witness: a box finds nearly anything that it is drawn round.
+        self._trust = self._supports * [0.5 if track in self._tested else 1 for track in self.tracks]
+        self.kinds = [Kind.PART] * len(self.tracks)
+        self.owner = np.full(len(self._mass), -1)
+        # Doubtful tracks get only what the sure ones leave.
+        for index in np.argsort(self._trust < SURE, kind="stable").tolist():
+            self.kinds[index] = self._kind(index)
+            if self.kinds[index] == Kind.OBJECT:
+                self.owner[self.tracks[index].rows] = index
+
+    def mass(self, rows: Array) -> float:
+        return float(self._mass[rows].sum())
+
+    def support(self, track: Track) -> float:
+        """In [0, 1]: how well and how often it was found, out of the views that show it."""
+        showing = np.count_nonzero(track.areas > 0.25 * track.areas.max())
+        showing = min(showing, 6) if track in self._tested else showing
+        found = (self._consensus.quality * track.overlaps)[track.masks]
+        return float(min(1, (found.sum() - 0.7 * found.max()) / max(1, showing)))
+
+    @property
+    def objects(self) -> list[Track]:
+        return [track for track, kind in zip(self.tracks, self.kinds, strict=True) if kind == Kind.OBJECT]
+
+    def clusters(self) -> list[list[Track]]:
+        """Sets of two or more objects that touch each other."""
+        found = []
+        for piece in self._structure.pieces(np.flatnonzero(~self._structure.in_shell)):
+            mostly_here = self._members[:, piece] @ self._mass[piece] > 0.4 * self._shared.diagonal()
+            found.append([self.tracks[at] for at in np.flatnonzero(mostly_here) if self.kinds[at] == Kind.OBJECT])
+        return [tracks for tracks in found if len(tracks) > 1]
+
+    def proposals(self) -> list[Array]:
+        """Sets of Gaussians that geometry suggests as objects, and that no track matches yet."""
+        s, found = self._structure, []
+        loose = s.pieces(np.flatnonzero(~s.in_shell & (self.owner < 0)))
+        attached: dict[int, list[Array]] = {}
+        for piece in loose:
+            owners = self.owner[s.beside(piece)]
+            if (owners >= 0).any():
+                attached.setdefault(int(np.bincount(owners[owners >= 0]).argmax()), []).append(piece)
+        found += loose
+        found += [np.concatenate([self.tracks[index].rows, *pieces]) for index, pieces in attached.items()]
+        for piece in s.pieces(np.flatnonzero(~s.in_shell)):
+            if not self._is_several(piece):
+                found.append(piece)
+        things = [track.rows for track in self.objects] + loose
+        for upper in self.objects:
+            carriers = [rows for rows in things if rows is not upper.rows and s.carries(rows, upper.rows)]
+            if carriers and not any(s.is_stacked(rows, upper.rows) for rows in carriers):
+                found.append(np.unique(np.concatenate([upper.rows, *carriers])))
+        for index, track in enumerate(self.tracks):
+            if self.kinds[index] == Kind.OBJECT and self._supports[index] < 0.6:
+                found += self._twins(index)
+        total = self._mass.sum()
+        fresh = [rows for rows in found if self.mass(rows) > 2e-4 * total and self._best_match(rows) < P("fresh", 0.9)]
+        return sorted(fresh, key=lambda rows: -self.mass(rows))
+
+    def _twins(self, index: int) -> list[Array]:
+        """Look-alikes that touch are often taken for one. A few views show one alone, and the other is the rest."""
+        rows, sizes = self.tracks[index].rows, self._shared.diagonal()
+        halves = (self._shared[index] > 0.8 * sizes) & (np.abs(sizes / sizes[index] - 0.5) < 0.25)
+        for half in np.flatnonzero(halves & (self._supports > 0.2 * self._supports[index])):
+            sides = self._structure.divide(rows, self.tracks[half].rows)
+            if len(self.tracks[half].masks) >= 4 and self._structure.stand_side_by_side(*sides):
+                return list(sides)
+        return []
+
+    def _best_match(self, rows: Array) -> float:
+        shared = self._members[:, rows] @ self._mass[rows]
+        return float((shared / (self._shared.diagonal() + self.mass(rows) - shared)).max(initial=0))
+
+    def _kind(self, index: int) -> Kind:
+        rows, s = self.tracks[index].rows, self._structure
+        if self.mass(rows[s.in_shell[rows]]) > 0.5 * self.mass(rows):
+            if self.mass(rows) > 0.1 * self._mass.sum():
+                return Kind.BACKGROUND
+            if self._trust[index] < SURE or not s.stands_out(rows):
+                return Kind.BACKGROUND if self.mass(rows) > 0.02 * self._mass.sum() else Kind.PART
+        if self.mass(rows[self.owner[rows] >= 0]) > 0.4 * self.mass(rows):
+            return Kind.PART
+        sizes = self._shared.diagonal()
+        alike = self._shared[index] > 0.9 * (sizes + sizes[index] - self._shared[index])
+        alike[: index + 1] = False
+        if (self._trust[alike] > 1.5 * self._trust[index]).any():
+            return Kind.PART  # a worse outline of the same thing
+        return Kind.GROUP if self._is_several(rows) else Kind.OBJECT
+
+    def _is_several(self, rows: Array) -> bool:
+        s, whole = self._structure, self.mass(rows)
+        if s.is_scattered(rows[~s.in_shell[rows]], self._mass):
+            return True
+        sizes, inside = self._shared.diagonal(), self._members[:, rows] @ self._mass[rows]
+        children = np.flatnonzero((inside > 0.7 * sizes) & (self._supports > P("child", 0.2)) & (sizes > 0.04 * whole))
+        for at, first in enumerate(children):
+            for second in children[at + 1 :]:
+                apart = self._shared[first, second] < 0.2 * sizes[second]
+                if apart and inside[first] + inside[second] > 0.6 * whole:
+                    a, b = self.tracks[first].rows, self.tracks[second].rows
+                    if s.is_stacked(a, b) or s.is_stacked(b, a) or s.stand_side_by_side(a, b):
+                        return True
+        return False

@@ -1,0 +1,135 @@
+"""What geometry alone says about objects: they stand apart once the room and their supports are taken away."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from geosam3d.core.arrays import Array
+from geosam3d.recon.planes import encloses, find_planes, find_walls
+from geosam3d.tune import P
+
+NEIGHBOURS = 8
+MIN_PIECE = 12
+_COMPASS = np.array([turn(np.radians(np.arange(0, 180, 22.5))) for turn in (np.cos, np.sin)], np.float32)
+
+
+def local_normals(points: Array, neighbours: Array) -> Array:
+    """(N, 3), of either sign."""
+    offsets = points[neighbours] - points[neighbours].mean(1, keepdims=True)
+    return np.asarray(np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)[1][..., 0])
+
+
+class Structure:
+    """Planes and connections among a sample of the Gaussians."""
+
+    def __init__(self, points: Array, colours: Array, areas: Array, viewpoints: Array) -> None:
+        from pykdtree.kdtree import KDTree
+
+        self.points, self._colours = points, colours
+        distances, neighbours = KDTree(points).query(points, k=min(2 * NEIGHBOURS, len(points)))
+        self.normals = local_normals(points, neighbours)
+        self.ranges = KDTree(viewpoints.astype(points.dtype)).query(points)[0]
+        tolerances = 0.007 * self.ranges
+        chosen = np.random.default_rng(0).choice(len(points), 20_000, p=areas / areas.sum())
+        sample = points[chosen], tolerances[chosen]
+        planes = find_planes(sample[0], self.normals[chosen], sample[1], 10)
+        planes = np.concatenate([planes, find_walls(*sample, viewpoints, 4)])
+        planes = planes[encloses(planes, *sample, viewpoints)]
+        planes *= np.sign(planes[:, :3] @ viewpoints.mean(0) + planes[:, 3])[:, None]
+        heights = (points @ planes[:, :3].T + planes[:, 3]) / tolerances[:, None]
+        flat = (np.abs(heights) < 1.5) & (np.abs(self.normals @ planes[:, :3].T) > 0.8)
+        self.planes = planes[areas @ flat > P("shell", 0.015) * areas.sum()]  # the room's, facing inwards
+        self.in_shell = ((points @ self.planes[:, :3].T + self.planes[:, 3]) < 1.5 * tolerances[:, None]).any(1)
+
+        near, lengths = neighbours[:, 1 : NEIGHBOURS + 1].astype(np.int32), distances[:, 1 : NEIGHBOURS + 1]
+        joined = lengths < np.minimum(1.5 * lengths[near, -1], P("link", 0.035) * self.ranges[:, None])
+        ends = np.nonzero(joined)[0], near[joined]
+        links = sparse.csr_array((np.ones(len(ends[0]), np.float32), ends), (len(points), len(points)))
+        self.links = (links + links.T).tocsr()
+
+    def pieces(self, rows: Array) -> list[Array]:
+        """The connected parts of `rows`, less specks."""
+        labels = connected_components(self.links[rows][:, rows], directed=False)[1]
+        return [rows[labels == label] for label in np.flatnonzero(np.bincount(labels) >= MIN_PIECE)]
+
+    def beside(self, rows: Array) -> Array:
+        """`rows` and their neighbours."""
+        return np.union1d(rows, self.links[rows].indices)
+
+    def stands_out(self, rows: Array) -> bool:
+        """Whether `rows` differ in colour from what surrounds them, as a poster does and a floor tile does not."""
+        around = np.setdiff1d(self.beside(self.beside(self.beside(rows))), self.beside(rows))
+        return not len(around) or bool(
+            np.abs(np.median(self._colours[rows], 0) - np.median(self._colours[around], 0)).max() > 0.1
+        )
+
+    def is_scattered(self, rows: Array, mass: Array) -> bool:
+        """Whether `rows` fall into large parts with a wide gap between them."""
+        from pykdtree.kdtree import KDTree
+
+        pieces = sorted(self.pieces(rows), key=lambda piece: -mass[piece].sum())
+        for piece in pieces[1:]:
+            if mass[piece].sum() > 0.15 * mass[rows].sum():
+                gap = np.quantile(KDTree(self.points[pieces[0]]).query(self.points[piece])[0], 0.03)
+                if gap > P("gap", 0.3) * np.linalg.norm(np.ptp(self._bounds(piece), axis=0)):
+                    return True
+        return False
+
+    def carries(self, lower: Array, upper: Array) -> bool:
+        """Whether `upper` begins about where `lower` ends, and above it."""
+        (_, low_top), (up_bottom, up_top) = self._bounds(lower), self._bounds(upper)
+        low_bottom = self._bounds(lower)[0]
+        height = up_top[2] - up_bottom[2]
+        level = (
+            low_bottom[2] < up_bottom[2] - 0.15 * height and -0.3 * height < low_top[2] - up_bottom[2] < 0.5 * height
+        )
+        return bool(level and max(self._over(upper, lower), self._over(lower, upper)) > 0.7)
+
+    def is_stacked(self, lower: Array, upper: Array) -> bool:
+        """Whether `upper` is a thing of some height that stands within the flat top of `lower`."""
+        if not self.carries(lower, upper) or self._over(upper, lower) < 0.8:
+            return False
+        (low_bottom, low_top), (up_bottom, up_top) = self._bounds(lower), self._bounds(upper)
+        low_height, up_height = low_top[2] - low_bottom[2], up_top[2] - up_bottom[2]
+        at_top = lower[self.points[lower, 2] > low_top[2] - 0.15 * low_height]
+        is_flat = (np.abs(self.normals[at_top, 2]) > 0.8).mean() > 0.15
+        widths = self._widths(upper) / self._widths(lower)
+        # A cap or a knob is low for what it stands on, unless that is as wide as a table.
+        return bool(is_flat and widths.mean() < 0.9 and (up_height > 0.3 * low_height or widths.max() < 0.3))
+
+    def stand_side_by_side(self, first: Array, second: Array) -> bool:
+        """Whether each could stand without the other: both reach as low and about as high, on ground of their own."""
+        if min(len(first), len(second)) < MIN_PIECE:
+            return False
+        a, b = self._bounds(first)[:, 2], self._bounds(second)[:, 2]
+        height = max(a[1], b[1]) - min(a[0], b[0])
+        if np.abs(a - b).max() > 0.25 * height or max(self._over(first, second), self._over(second, first)) > 0.3:
+            return False
+        return all(
+            0.35 * height < widths.min() and widths.max() < 1.5 * height
+            for widths in map(self._widths, (first, second))
+        )
+
+    def divide(self, rows: Array, part: Array) -> tuple[Array, Array]:
+        """`rows` cut by the upright plane that best parts `part` from the rest."""
+        along = self.points[rows, :2] @ _COMPASS
+        order = along.argsort(0)
+        lead = np.abs(np.cumsum(np.isin(rows, part)[order] - np.isin(rows, part).mean(), axis=0))
+        cut, direction = np.unravel_index(lead.argmax(), lead.shape)
+        return rows[order[: cut + 1, direction]], rows[order[cut + 1 :, direction]]
+
+    def _bounds(self, rows: Array) -> Array:
+        return np.asarray(np.quantile(self.points[rows], [0.02, 0.98], axis=0))
+
+    def _outline(self, rows: Array) -> Array:
+        """(2, directions): the extent of the footprint along each of `_COMPASS`."""
+        return np.asarray(np.quantile(self.points[rows, :2] @ _COMPASS, [0.02, 0.98], axis=0))
+
+    def _widths(self, rows: Array) -> Array:
+        return np.asarray(np.ptp(self._outline(rows), axis=0) + 1e-9)
+
+    def _over(self, rows: Array, other: Array) -> float:
+        """The share of `rows` that lies within the footprint of `other`."""
+        low, high = self._outline(other)
+        along = self.points[rows, :2] @ _COMPASS
+        return float(((along > low) & (along < high)).all(1).mean())

@@ -1,0 +1,52 @@
+"""A named selection as one file."""
+
+import json
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.camera import Camera
+from geosam3d.core.prompts import Box, Click, Mask, Scribble, Text
+from geosam3d.core.selection import Selection
+from geosam3d.io.atomic import load_arrays, save_arrays
+
+_KINDS = {kind.__name__: kind for kind in (Click, Box, Mask, Scribble, Text, Camera)}
+
+
+def write_object(path: Path, name: str, selection: Selection) -> None:
+    arrays = {"probability": selection.probability.astype(np.float32)}
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return value.item()
+        if isinstance(value, np.ndarray):
+            key = f"array_{len(arrays)}"
+            arrays[key] = value
+            return {"array": key}
+        return {"kind": type(value).__name__} | {field.name: getattr(value, field.name) for field in fields(value)}
+
+    details = {field.name: getattr(selection, field.name) for field in fields(selection) if field.name not in arrays}
+    text = json.dumps({"name": name} | details, default=encode)
+    save_arrays(path, arrays | {"details": np.array(text)}, compress=True)
+
+
+def read_name(path: Path) -> str:
+    with np.load(path) as file:
+        return str(json.loads(str(file["details"]))["name"])
+
+
+def read_object(path: Path) -> Selection:
+    arrays = load_arrays(path)
+
+    def decode(record: dict[str, Any]) -> Array | object:
+        if "array" in record:
+            return arrays[record["array"]]
+        values = {key: tuple(value) if isinstance(value, list) else value for key, value in record.items()}
+        return _KINDS[values.pop("kind")](**values) if "kind" in values else values
+
+    details = json.loads(str(arrays["details"]), object_hook=decode)
+    del details["name"]
+    return Selection(arrays["probability"], **details)

@@ -1,0 +1,54 @@
+"""Adding Gaussians where the fit wants them, and removing those that stand for no surface."""
+
+import cv2
+import numpy as np
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.gaussians import Gaussians
+from geosam3d.core.parallel import parallel_map
+from geosam3d.recon.depth import CONFIRMED, DepthMap
+from geosam3d.render import rasterize
+from geosam3d.tune import P
+
+
+def split(gaussians: Gaussians, rows: Array) -> tuple[Gaussians, Array]:
+    """Halve `rows` along their longest axes. Also returns the old row that each new one came from."""
+    origins = np.concatenate([np.arange(len(gaussians)), rows])
+    result, parents = gaussians[origins], gaussians[rows]
+    each, longest = np.arange(len(rows)), parents.log_scales.argmax(1)
+    offsets = P("off", 0.6) * parents.axes[each, :, longest] * parents.scales[each, longest, None]
+    opacities = np.clip(1 - (1 - parents.opacities) ** 0.75, 1e-3, 0.99)
+    for children, sign in ((rows, 1), (len(gaussians) + each, -1)):
+        result.means[children] += sign * offsets
+        result.log_scales[children, longest] += np.log(P("shr", 0.65))
+        result.opacity_logits[children] = np.log(opacities / (1 - opacities))
+    return result, origins
+
+
+def grounded(gaussians: Gaussians, depths: list[DepthMap], device: str) -> Array:
+    """Which Gaussians show in some view, and do not hang in front of or lie behind the confirmed surfaces."""
+
+    def vote(depth_map: DepthMap) -> Array:
+        camera, window = depth_map.camera, np.ones((5, 5), np.uint8)
+        view = rasterize(gaussians, camera, device=device, blur=0.1)
+        shown = view.lift(np.ones((camera.height, camera.width, 1), np.float32))[view.rows, 0]
+        x, y = np.clip(view.splats[:, :2], 0, (camera.width - 1, camera.height - 1)).astype(int).T
+        nearest, farthest = cv2.erode(depth_map.depth, window)[y, x], cv2.dilate(depth_map.depth, window)[y, x]
+        depth, known = view.splats[:, -1], depth_map.trust[y, x] >= CONFIRMED
+        margin = P("margin", 0.02)
+        astray = (depth < nearest * (1 - margin)) | (depth > farthest * (1 + margin))
+        tally = np.zeros((3, len(gaussians)), np.float32)
+        tally[:, view.rows] = shown, shown * (known & astray), shown * (known & ~astray)
+        return tally
+
+    shown, against, in_favour = np.sum(parallel_map(vote, depths), axis=0)
+    return np.asarray(
+        (shown > P("shown", 0.3)) & (gaussians.opacities > P("minop", 0.05)) & (against <= P("against", 3) * in_favour)
+    )
+
+
+def spatial_order(points: Array) -> Array:
+    """An order along a Z curve, in which neighbours in space are mostly neighbours in memory."""
+    ranks = points.argsort(0).argsort(0) * 1024 // max(1, len(points))
+    code = sum(((ranks[:, axis] >> bit) & 1) << (3 * bit + axis) for bit in range(10) for axis in range(3))
+    return np.argsort(code, kind="stable")

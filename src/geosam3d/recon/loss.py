@@ -1,0 +1,104 @@
+"""How a rendering differs from its keyframe, as a gradient by pixel."""
+
+import cv2
+import numpy as np
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.buffers import recycled
+from geosam3d.core.parallel import kernel, parallel_ranges
+from geosam3d.recon.depth import MEASURED, DepthMap
+from geosam3d.recon.views import View, resample, shrink
+from geosam3d.tune import P
+
+F = np.float32
+
+
+class Target:
+    """What one keyframe asks of the Gaussians, at one size."""
+
+    def __init__(self, view: View, depth_map: DepthMap, pixels: int) -> None:
+        self.camera = view.camera.within(pixels)
+        self.colour = np.ascontiguousarray(shrink(view.image, self.camera).transpose(2, 0, 1))
+        # Stereo fattens things: just inside an outline, its depth may belong to what lies behind.
+        n = int(P("band", 5))
+        rim = cv2.dilate(depth_map.depth, np.ones((n, n), np.uint8)) > P("jump", 1.1) * cv2.medianBlur(
+            depth_map.depth, 3
+        )
+        self.inverse_depth, self.trust, self.rim = (
+            resample(each, depth_map.camera, self.camera, cv2.INTER_NEAREST)
+            for each in (1 / depth_map.depth, depth_map.trust * ~rim, rim.astype(np.uint8))
+        )
+        self.still = np.ones(self.trust.shape, np.uint8)  # 0 where something moved through the picture
+        self.gain = np.ones(3, np.float32)  # this frame's exposure
+
+    def match_exposure(self, planes: Array) -> None:
+        """Set the gain that takes the rendering's colours to the photo's."""
+        sample = np.s_[..., ::8, ::8]
+        shown, photo = planes[:3][sample] + 1e-3, self.colour[sample] / F(255) + 1e-3
+        usable = (planes[4][sample] > 0.9) & (self.still[sample] > 0)
+        weights = usable / (0.02 + np.abs(shown * self.gain[:, None, None] - photo).max(0))
+        self.gain = ((photo * weights).sum((1, 2)) + 1) / ((shown * weights).sum((1, 2)) + 1)
+
+    def gradient(self, planes: Array, depth_weight: float) -> Array:
+        """The loss's gradient by `Rendering.planes`."""
+        grads = recycled(*planes.shape)
+        images = self.colour, self.inverse_depth, self.trust, self.still
+        parallel_ranges(
+            _gradient,
+            planes.shape[1],
+            planes,
+            *images,
+            self.gain,
+            F(depth_weight),
+            F(P("knee", 0.04)),
+            F(P("alpha", 0.3)),
+            grads,
+        )
+        return grads
+
+    def residual(self, planes: Array) -> Array:
+        """(3, H, W): the rendering less the photo."""
+        return np.asarray(planes[:3] * self.gain[:, None, None] - self.colour / F(255))
+
+    def mask_motion(self, planes: Array) -> None:
+        """Ignore large patches that the other views cannot explain and stereo could not measure."""
+        residual = self.residual(planes)
+        highlight = residual.max(0) < -0.05
+        wrong = (np.abs(residual).max(0) > 0.15) & (planes[4] > 0.5) & ~highlight
+        size = max(3, round(0.03 * self.still.size**0.5))
+        patches = cv2.blur((wrong & (self.trust < MEASURED)).astype(np.float32), (size, size)) > 0.85
+        self.still = 1 - cv2.dilate(patches.astype(np.uint8), np.ones((2 * size, 2 * size), np.uint8))
+
+
+@kernel
+def _gradient(
+    start: int,
+    stop: int,
+    planes: Array,
+    colour: Array,
+    inverse_depth: Array,
+    trust: Array,
+    still: Array,
+    gain: Array,
+    depth_weight: float,
+    knee: float,
+    cover: float,
+    grads: Array,
+) -> None:
+    """Colour and depth errors count as squares while small and in proportion beyond, so outliers pull no harder."""
+    width = planes.shape[2]
+    for row in range(start, stop):
+        counts = still[row]
+        for channel in range(3):
+            shown, photo, out, scale = planes[channel, row], colour[channel, row], grads[channel, row], gain[channel]
+            for x in range(width):
+                error = shown[x] * scale - F(photo[x]) * F(1 / 255)
+                out[x] = F(counts[x]) * error / np.sqrt(error * error + knee * knee)
+        depth, alpha, by_depth, by_alpha = planes[3, row], planes[4, row], grads[3, row], grads[4, row]
+        inverse, trusted = inverse_depth[row], trust[row]
+        for x in range(width):
+            error = depth[x] * inverse[x] - alpha[x]
+            weight = depth_weight * F(counts[x]) * F(trusted[x] * trusted[x]) * F(1 / 9)
+            pull = weight * error / np.sqrt(error * error + F(1e-4))
+            by_depth[x] = pull * inverse[x]
+            by_alpha[x] = -pull - cover * min((F(1) - alpha[x]) * F(10), F(1))

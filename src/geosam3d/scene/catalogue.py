@@ -1,0 +1,127 @@
+"""A scene's objects as the networks find them, kept in its cache."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.camera import Camera
+from geosam3d.core.errors import InputError, PromptError
+from geosam3d.core.progress import Listener, Progress
+from geosam3d.core.selection import Selection
+from geosam3d.features import naming
+from geosam3d.features.crops import object_crops
+from geosam3d.features.hierarchy import Kind
+from geosam3d.features.index import VERSION, ObjectIndex
+from geosam3d.features.indexing import build_index
+from geosam3d.features.survey import PICTURE_PIXELS, Survey
+from geosam3d.io.atomic import load_arrays, save_arrays
+from geosam3d.io.store import CACHE, DAMAGE, digest
+from geosam3d.models import ImageTextModel, MaskModel, Sam2, Siglip
+from geosam3d.recon.presets import preset_named
+from geosam3d.scene.capture import Capture
+from geosam3d.segment.checks import check_text
+
+
+@dataclass(frozen=True, eq=False)
+class Item:
+    """One object of a scene's inventory."""
+
+    selection: Selection
+    center: Array  # (3,) of its upright box, in scene units
+    size: Array  # (3,) its length, width and height
+    thumbnail: Array = field(repr=False)  # (H, W, 3) uint8
+    label: str | None  # a model's guess, if names were asked for
+
+
+class Catalogue:
+    """Built at the first need, and again if the cache is deleted."""
+
+    def __init__(
+        self, capture: Capture, sam: str | Path | None, siglip: str | Path | None, device: str, listener: Listener
+    ) -> None:
+        self._capture, self._device, self._listener = capture, device, listener
+        self._sam, self._siglip = sam or Sam2.DEFAULT, siglip or Siglip.DEFAULT
+        self._sam_key = model_key(self._sam)
+        self._lock = threading.RLock()
+        self.match = lru_cache(256)(self._match)
+
+    @cached_property
+    def mask_model(self) -> MaskModel:
+        return Sam2(self._sam, self._device)
+
+    @cached_property
+    def _name_model(self) -> ImageTextModel:
+        return Siglip(self._siglip, self._device)
+
+    @cached_property
+    def _cameras(self) -> dict[int, Camera]:
+        return self._capture.spread_cameras(preset_named(self._capture.store.manifest.preset).mask_views)
+
+    @cached_property
+    def index(self) -> ObjectIndex:
+        def build() -> dict[str, Array]:
+            capture, model = self._capture, self.mask_model
+            pictures = (picture for _, picture in capture.pictures(self._cameras, PICTURE_PIXELS))
+            cameras = list(self._cameras.values())
+            survey = Survey(capture.nodes, capture.upright, cameras, pictures, model, capture.device, self._listener)
+            return vars(build_index(capture.nodes.gaussians, survey, self._device, self._listener))
+
+        return ObjectIndex(**self._cached("index", (), build))
+
+    @cached_property
+    def objects(self) -> Array:
+        """The candidates that are whole objects seen from several places, largest first."""
+        index = self.index
+        found = np.flatnonzero((index.kinds == Kind.OBJECT) & (index.views >= 3) & (index.sizes > 0))
+        return np.asarray(found[np.argsort(-index.sizes[found], kind="stable")])
+
+    def crops(self, count: int) -> list[list[Array]]:
+        capture = self._capture
+        members = self.index.members[self.objects]
+        return object_crops(
+            capture.nodes, members, self._cameras, lambda frames: capture.pictures(frames, PICTURE_PIXELS), count
+        )
+
+    @cached_property
+    def looks(self) -> naming.Looks:
+        def build() -> dict[str, Array]:
+            self._listener(Progress("Naming objects", 0, 1))
+            looks = naming.Looks.of(self._name_model, self.crops(naming.CROPS))
+            self._listener(Progress("Naming objects", 1, 1))
+            return vars(looks)
+
+        identity = model_key(self._siglip), naming.VOCABULARY, digest(self.index.sizes.tolist())
+        return naming.Looks(**self._cached("looks", identity, build))
+
+    def _match(self, text: str) -> list[int]:
+        """The candidates that `text` names, best first."""
+        check_text(text)
+        order, count = self.looks.match(self._name_model, text)
+        if not count:
+            nearest = ", ".join(dict.fromkeys(self.looks.labels[at] for at in order[:3])) or "none"
+            raise PromptError(f"{text!r} was not found in the scene (nearest: {nearest}). Try other words, or click.")
+        return [int(candidate) for candidate in self.objects[order[:count]]]
+
+    def _cached(self, name: str, identity: object, build: Callable[[], dict[str, Array]]) -> dict[str, Array]:
+        store = self._capture.store
+        path = store.path(
+            f"{CACHE}/{name}-{digest(VERSION, store.manifest.gaussians_key, self._sam_key, identity)}.npz"
+        )
+        with self._lock:
+            with suppress(*DAMAGE):
+                return load_arrays(path)
+            arrays = build()
+            with suppress(InputError):  # a scene that is read-only still works
+                save_arrays(path, arrays)
+            return arrays
+
+
+def model_key(source: str | Path) -> str:
+    """Tells models apart without putting a user's path into a scene."""
+    return digest(str(Path(source).resolve()) if Path(source).is_dir() else str(source))

@@ -1,0 +1,83 @@
+"""Choosing among the index's candidates."""
+
+import numpy as np
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.camera import Camera
+from geosam3d.core.prompts import Box
+from geosam3d.features.hierarchy import Kind
+from geosam3d.features.index import ObjectIndex
+from geosam3d.features.sighting import Sighting
+from geosam3d.segment.spots import Spot
+from geosam3d.tune import P
+
+
+class Picker:
+    """Each method returns a candidate's number, or None if none fits."""
+
+    def __init__(self, index: ObjectIndex) -> None:
+        self._index = index
+        self._solid = (index.members > 0.5).astype(np.float32)
+        self._by_gaussian = self._solid.T.tocsr()
+
+    def shares(self, spot: Spot) -> Array:
+        """(C,) how much of the spot each candidate covers."""
+        return np.asarray(spot.weights @ self._by_gaussian[spot.rows])
+
+    def object_at(self, spot: Spot) -> int | None:
+        """People who click at the edge of a thing mean it, not the larger thing or the floor behind it."""
+        shares = self.shares(spot) * (self._index.kinds == Kind.OBJECT)
+        if shares.max(initial=0) < P("hit", 0.2):
+            return None
+        return int((shares * self._index.sizes.clip(min=1) ** -0.15).argmax())
+
+    def other_at(self, spot: Spot) -> int | None:
+        """The floor, the wall or the largest loose part at a spot that is on no object."""
+        covering = (self.shares(spot) > 0.5) & (self._index.kinds != Kind.GROUP)
+        parts = covering & (self._index.kinds == Kind.PART) & (self._index.views >= 3)
+        return self._largest(parts if parts.any() else covering)
+
+    def part_at(self, spot: Spot, whole: Array, sparing: list[Spot]) -> int | None:
+        """The largest candidate at `spot` that is only a piece of `whole`, and covers none of `sparing`."""
+        weights = self._index.visibility * (whole > 0.5)
+        shared = self._solid @ weights
+        fitting = (self.shares(spot) > 0.5) & (shared < 0.85 * weights.sum()) & (shared > 0.6 * self._index.sizes)
+        for other in sparing:
+            fitting &= self.shares(other) < 0.5
+        return self._largest(fitting)
+
+    def group_of(self, whole: Array) -> int | None:
+        """The smallest group that holds `whole` and something more."""
+        weights = self._index.visibility * (whole > 0.5)
+        holding = (self._solid @ weights > 0.7 * weights.sum()) & (self._index.sizes > 1.1 * weights.sum())
+        holding &= self._index.kinds == Kind.GROUP
+        return int(np.where(holding, self._index.sizes, np.inf).argmin()) if holding.any() else None
+
+    def in_box(self, box: Box, camera: Camera, sighting: Sighting) -> int | None:
+        """The candidate whose visible extent is the box. A loose box still finds the one object that it holds."""
+        size = np.tile([camera.width, camera.height], 2)
+        wanted = np.clip(np.array([box.x0, box.y0, box.x1, box.y1]) / size, 0, 1)
+        within = ((sighting.places >= wanted[:2]) & (sighting.places <= wanted[2:])).all(1)
+        visible = self._solid[:, sighting.rows]
+        held = visible @ (sighting.weights * within) / (visible @ sighting.weights + 1e-6)
+        best, best_score = None, P("boxmin", 0.5)
+        for candidate in np.flatnonzero(held > 0.85).tolist():
+            found = sighting.bounds(visible.indices[visible.indptr[candidate] : visible.indptr[candidate + 1]])
+            shared = (np.minimum(found[2:], wanted[2:]) - np.maximum(found[:2], wanted[:2])).clip(min=0).prod()
+            overlap = shared / ((found[2:] - found[:2]).prod() + (wanted[2:] - wanted[:2]).prod() - shared)
+            score = overlap * self._preference(candidate)
+            if score > best_score:
+                best, best_score = candidate, score
+        return best
+
+    def like(self, inside: Array, outside: Array) -> int | None:
+        """The candidate that masks roughly outline, given their lifted weights."""
+        shared = self._solid @ inside
+        scores = shared / (inside.sum() + self._solid @ outside + 1e-6) * self._preference(slice(None))
+        return int(scores.argmax()) if scores.max(initial=0) > 0.5 else None
+
+    def _preference(self, candidates: int | slice) -> Array:
+        return np.where(self._index.kinds[candidates] == Kind.OBJECT, 1, P("pref", 0.85))
+
+    def _largest(self, allowed: Array) -> int | None:
+        return int(np.where(allowed, self._index.sizes, -1).argmax()) if allowed.any() else None

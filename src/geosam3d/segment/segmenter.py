@@ -1,0 +1,184 @@
+"""Prompts to a mask over the Gaussians."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.errors import PromptError
+from geosam3d.core.prompts import Box, Click, Mask, Prompt, Scribble, Text
+from geosam3d.features.index import ObjectIndex
+from geosam3d.features.indexing import LEAN, scene_graph
+from geosam3d.features.sighting import PIXELS, Sighting
+from geosam3d.propagate import HeatGeodesicKernel
+from geosam3d.render import lift
+from geosam3d.segment.asking import Asker
+from geosam3d.segment.context import SceneView
+from geosam3d.segment.picking import Picker
+from geosam3d.segment.spots import Spot, stroke_points
+from geosam3d.tune import P
+
+Level = Literal["part", "object", "group"]
+CANDIDATE_VIEWS = 2  # against masks, a candidate weighs as much as this many views
+
+
+@dataclass
+class Draft:
+    """A selection in the making."""
+
+    probability: Array
+    candidates: list[int] = field(default_factory=list)  # what the index gave
+    asked: bool = False  # whether the mask model had to fill in
+
+
+class Segmenter:
+    """Prompts pick from the index or ask the mask model, corrections amend that, and heat settles the outline."""
+
+    def __init__(
+        self, scene: SceneView, index: ObjectIndex, asker: Asker, find_text: Callable[[str], list[int]], device: str
+    ) -> None:
+        self._scene, self._index, self._asker, self._find_text, self._device = scene, index, asker, find_text, device
+        self._picker = Picker(index)
+        # Even a Gaussian that no view shows keeps the label that it was given, unless its neighbours disagree.
+        self._firmness = index.visibility + np.float32(0.3 * index.visibility.mean() + 1e-6)
+
+    @cached_property
+    def kernel(self) -> HeatGeodesicKernel:
+        gaussians, index = self._scene.nodes.gaussians, self._index
+        graph = scene_graph(gaussians).reweighted(
+            colors=gaussians.colors, features=index.features, bandwidths=index.bandwidths
+        )
+        return HeatGeodesicKernel(graph, index.heat_time)
+
+    def segment(self, prompts: tuple[Prompt, ...], level: Level) -> Draft:
+        draft = Draft(np.zeros(len(self._scene.nodes), np.float32))
+        spots = [spot for prompt in prompts if isinstance(prompt, Click | Scribble) for spot in self._spots(prompt)]
+        positives = [spot for spot in spots if spot.positive]
+        inside, outside = self._lift_masks([prompt for prompt in prompts if isinstance(prompt, Mask)])
+        if inside.any():
+            self._add_masks(draft, inside, outside)
+        for box in (prompt for prompt in prompts if isinstance(prompt, Box)):
+            self._add_box(draft, box)
+        for text in (prompt for prompt in prompts if isinstance(prompt, Text)):
+            self._add_text(draft, text, spots)
+        for spot in positives:
+            if not draft.probability.any():
+                self._add_object(draft, spot)
+            elif spot.share(draft.probability) < 0.5 and not spot.is_at_edge_of(draft.probability):
+                self._add_object(draft, spot, amending=True)
+        self._change_level(draft, level, positives)
+        for spot in spots:
+            if not spot.positive and spot.share(draft.probability) > 0.5:
+                self._remove_part(draft, spot, positives)
+
+        draft.probability = self._settle(draft.probability, inside, outside)
+        for at, spot in enumerate(spots):
+            self._enforce(draft, spot, [other for other in spots[:at] if other.positive != spot.positive])
+        if not (draft.probability > 0.5).any():
+            raise PromptError("These prompts select nothing. Click nearer the middle of the object, or draw a box.")
+        return draft
+
+    def settled(self, candidate: int) -> Draft:
+        """A candidate, as a prompt that picks it would give it."""
+        return Draft(self._settle(self._index.probability(candidate)), [candidate])
+
+    def _settle(self, probability: Array, inside: Array | float = 0, outside: Array | float = 0) -> Array:
+        firmness = CANDIDATE_VIEWS * self._firmness
+        held = (probability > 0.5) * firmness
+        return np.asarray(self.kernel.propagate_label(inside + held, outside + (firmness - held)), np.float32)
+
+    def _spots(self, prompt: Click | Scribble) -> list[Spot]:
+        camera = self._scene.camera(prompt.frame)
+        points = [(prompt.x, prompt.y)] if isinstance(prompt, Click) else stroke_points(np.asarray(prompt.mask, bool))
+        spots = [Spot.at(self._scene.nodes, camera, Click(prompt.frame, x, y, prompt.positive)) for x, y in points]
+        return [spot for spot in spots if len(spot.rows)]
+
+    def _lift_masks(self, masks: list[Mask]) -> tuple[Array, Array]:
+        sums = np.zeros((len(self._scene.nodes), 2), np.float32)
+        for mask in masks:
+            camera = self._scene.camera(mask.frame).within(PIXELS)
+            pixels = np.asarray(mask.mask, bool).astype(np.float32)
+            pixels = cv2.resize(pixels, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
+            both = np.stack([pixels, 1 - pixels]).transpose(1, 2, 0)
+            lifted = lift(self._scene.nodes.scene, camera, both, device=self._device)
+            sums += self._scene.nodes.gather(lifted) * (PIXELS / pixels.size)
+        inside, outside = sums.clip(min=0).T
+        return LEAN * inside, outside
+
+    def _add(self, draft: Draft, candidate: int) -> None:
+        draft.probability = np.maximum(draft.probability, self._index.probability(candidate))
+        draft.candidates.append(candidate)
+
+    def _add_evidence(self, draft: Draft, inside: Array, outside: Array) -> None:
+        if inside.any():
+            draft.probability = np.maximum(draft.probability, self.kernel.propagate_label(inside, outside))
+
+    def _add_masks(self, draft: Draft, inside: Array, outside: Array) -> None:
+        candidate = self._picker.like(inside, outside)
+        if candidate is None:
+            self._add_evidence(draft, inside, outside)
+        else:
+            guess = self._index.probability(candidate) * CANDIDATE_VIEWS * self._index.visibility
+            self._add_evidence(draft, inside + guess, outside + CANDIDATE_VIEWS * self._index.visibility - guess)
+            draft.candidates.append(candidate)
+
+    def _add_box(self, draft: Draft, box: Box) -> None:
+        camera = self._scene.camera(box.frame)
+        candidate = self._picker.in_box(box, camera, Sighting.of(self._scene.nodes, camera, self._device))
+        if candidate is None:
+            place = np.array([box.x0, box.y0, box.x1, box.y1]) / np.tile([camera.width, camera.height], 2)
+            self._add_evidence(draft, *self._asker.ask(box.frame, place.clip(0, 1)))
+            draft.asked = True
+        else:
+            self._add(draft, candidate)
+
+    def _add_text(self, draft: Draft, text: Text, spots: list[Spot]) -> None:
+        """Of several things by that name, take one that is clicked on, and none that is clicked off."""
+        matches = self._find_text(text.text)
+        favour = sum((self._picker.shares(spot)[matches] > 0.5) * (1 if spot.positive else -1) for spot in spots)
+        self._add(draft, matches[int(np.argmax(favour))])
+
+    def _add_object(self, draft: Draft, spot: Spot, amending: bool = False) -> None:
+        candidate = self._picker.object_at(spot)
+        if candidate is None and not amending:
+            candidate = self._picker.other_at(spot)
+        if candidate is not None:
+            self._add(draft, candidate)
+        elif not amending:
+            self._add_evidence(draft, *self._asker.ask(spot.frame, spot.place))
+            draft.asked = True
+
+    def _change_level(self, draft: Draft, level: Level, positives: list[Spot]) -> None:
+        found = []
+        if level == "part":
+            found = [self._picker.part_at(spot, draft.probability, []) for spot in positives]
+        elif level == "group":
+            found = [self._picker.group_of(draft.probability)]
+        if chosen := [candidate for candidate in found if candidate is not None]:
+            if level == "part":
+                draft.probability, draft.candidates = np.zeros_like(draft.probability), []
+            for candidate in chosen:
+                self._add(draft, candidate)
+
+    def _remove_part(self, draft: Draft, spot: Spot, positives: list[Spot]) -> None:
+        if not spot.is_at_edge_of(draft.probability):
+            part = self._picker.part_at(spot, draft.probability, positives)
+            if part is not None:
+                draft.probability = np.minimum(draft.probability, 1 - self._index.probability(part))
+
+    def _enforce(self, draft: Draft, spot: Spot, opposed: list[Spot]) -> None:
+        """If a spot is still wrong, flip the patch round it, as far as heat gets before an edge stops it."""
+        wanted = float(spot.positive)
+        if abs(spot.share(draft.probability) - wanted) < 0.5:
+            return
+        seeds = np.zeros_like(draft.probability)
+        seeds[spot.rows] = spot.weights
+        patch = self.kernel.geodesic(seeds) < P("patch", 3) * spot.reach
+        for other in opposed:
+            patch[other.rows] = False
+        patch[spot.rows[spot.weights > 0.02 * spot.weights.max()]] = True
+        draft.probability[patch] = wanted
