@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import GeoSamError
 from geosam3d.core.gaussians import Gaussians
-from geosam3d.core.progress import Notice, Progress
+from geosam3d.core.progress import Notice, Progress, Snapshot
 from geosam3d.core.prompts import Box, Box3D, Click, Lasso, Mask, Scribble, Text
 from geosam3d.core.report import QualityReport
 from geosam3d.core.selection import Selection
@@ -31,6 +31,7 @@ __all__ = [
     "Scene",
     "Scribble",
     "Selection",
+    "Snapshot",
     "Text",
     "read_splat",
     "reconstruct",

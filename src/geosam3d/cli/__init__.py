@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from geosam3d.cli import building, inspecting, selecting
+from geosam3d.cli import building, exporting, inspecting, selecting
 from geosam3d.core.errors import GeoSamError
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ for command in (
     building.demo,
     building.reconstruct,
     selecting.segment,
-    selecting.export,
+    exporting.export,
     inspecting.inventory,
     inspecting.info,
 ):

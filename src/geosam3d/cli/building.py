@@ -59,7 +59,7 @@ def demo(
     chair = scene.segment(DEMO_CLICK)
     if overwrite or "chair" not in scene.objects:
         scene.save("chair", chair, overwrite=overwrite)
-    gs.write_splat(splat, scene.extract(chair))
-    write_pictures(picture, [scene.preview(chair)])
-    write_pictures(animation, scene.turntable(chair))
+    gs.write_splat(splat, scene.export.extract(chair))
+    write_pictures(picture, [scene.export.preview(chair)])
+    write_pictures(animation, scene.export.turntable(chair))
     print(*results, sep="\n")

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
-from geosam3d.core.progress import Event, Listener, Notice
+from geosam3d.core.progress import Event, Listener, Notice, Progress
 
 
 @contextmanager
@@ -27,6 +27,7 @@ def progress_bars() -> Iterator[Listener]:
         with lock:
             if isinstance(event, Notice):
                 console.print(f"Note: {event.message}", soft_wrap=True)
+            if not isinstance(event, Progress):
                 return
             if event.stage not in tasks:
                 tasks[event.stage] = display.add_task(event.stage)

@@ -1,4 +1,4 @@
-"""The commands that select objects and write them out."""
+"""The command that selects an object."""
 
 import sys
 from pathlib import Path
@@ -7,12 +7,11 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 import geosam3d as gs
-from geosam3d.cli.options import Device, Overwrite, Preset, Sam, SceneFolder, Siglip
+from geosam3d.cli.options import Device, Overwrite, Preset, Sam, Siglip
 from geosam3d.cli.progress import progress_bars
 from geosam3d.cli.prompts import parse_box, parse_click, parse_mask, parse_scribble
 from geosam3d.core.errors import PromptError
 from geosam3d.core.prompts import Prompt
-from geosam3d.io.atomic import check_free
 
 
 def segment(
@@ -59,7 +58,7 @@ def segment(
         selection = scene.segment(*prompts, level=level)
     if grow:
         selection = scene.grow(selection, grow) if grow > 0 else scene.shrink(selection, -grow)
-    preview = scene.preview(selection)
+    preview = scene.export.preview(selection)
     scene.save(name, selection, overwrite=overwrite)
     write_pictures(scene.store.preview_path(name), [preview])
     print(f"{name}: {selection.mask.sum():,} Gaussians, confidence {selection.confidence:.2f}, saved in {source}")
@@ -73,24 +72,3 @@ def segment(
             notes.append(f"{matches} objects match {words!r}. List them with: geosam3d inventory SCENE --text WORDS")
     for note in notes:
         print(f"Note: {note}", file=sys.stderr)
-
-
-def export(
-    folder: SceneFolder,
-    name: Annotated[str, Argument(help="A saved object.")],
-    output: Annotated[Path, Option("--output", "-o", help="A splat (.ply) or a turntable (.gif, .webp).")],
-    trim: Annotated[bool, Option(help="Shorten or drop the Gaussians that stick out of a splat.")] = True,
-    overwrite: Overwrite = False,
-) -> None:
-    """Write a saved object on its own."""
-    from geosam3d.export.preview import ANIMATIONS, write_pictures
-
-    scene = gs.Scene.open(folder)
-    selection = scene.load(name)
-    check_free(output, overwrite)
-    scene.store.check_not_own(output)
-    if output.suffix.lower() in ANIMATIONS:
-        write_pictures(output, scene.turntable(selection))
-    else:
-        gs.write_splat(output, scene.extract(selection, trim=trim))
-    print(output)

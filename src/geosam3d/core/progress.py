@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from geosam3d.core.gaussians import Gaussians
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -20,7 +22,14 @@ class Notice:
     message: str
 
 
-Event = Progress | Notice
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """The Gaussians as they are part-way through the fit. The listener may keep them."""
+
+    gaussians: Gaussians
+
+
+Event = Progress | Notice | Snapshot
 Listener = Callable[[Event], None]
 
 

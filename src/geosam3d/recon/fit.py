@@ -8,7 +8,7 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.parallel import parallel_map
-from geosam3d.core.progress import Listener, Progress, silent
+from geosam3d.core.progress import Listener, Progress, Snapshot, silent
 from geosam3d.recon.adam import Adam, Rates
 from geosam3d.recon.density import grounded, spatial_order, split
 from geosam3d.recon.depth import DepthMap
@@ -66,6 +66,7 @@ def fit_gaussians(
             blur = 0.3 if size == pixels else P("cblur", 0.15)
         if round_index in (1, P("coarse", 3), 7):
             parallel_map(lambda target: _inspect(optimiser.gaussians, target, device), targets)
+        listener(Snapshot(optimiser.gaussians[np.arange(len(optimiser.gaussians))]))
         strain = np.zeros(len(optimiser.gaussians), np.float32)
         for step in range(steps * round_index // ROUNDS, steps * (round_index + 1) // ROUNDS):
             progress = step / steps

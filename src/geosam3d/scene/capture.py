@@ -10,6 +10,7 @@ from geosam3d.core.camera import Camera
 from geosam3d.core.errors import InputError, SceneError
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.prompts import Frame
+from geosam3d.core.selection import Selection
 from geosam3d.features.nodes import Nodes
 from geosam3d.io.atomic import load_arrays
 from geosam3d.io.footage import Footage, open_footage
@@ -97,3 +98,15 @@ class Capture:
     def pictures(self, frames: Iterable[int], max_pixels: int | None = None) -> Iterator[tuple[int, Array]]:
         """Each of `frames` with its photo, in ascending order."""
         return self.footage.read(frames, max_pixels)
+
+    def render_mask(self, selection: Selection, frame: Frame) -> Array:
+        view = rasterize(self.gaussians, self.camera(frame), device=self.device)
+        shown = view.blend(np.column_stack([self.own(selection).mask, ~selection.mask]))
+        return np.asarray(shown[..., 0] > np.maximum(shown[..., 1], 0.25))
+
+    def own(self, selection: Selection) -> Selection:
+        """`selection`, if it was made for these Gaussians."""
+        fits = selection.probability.shape == (len(self.gaussians),)
+        if not fits or selection.scene_key != self.store.manifest.gaussians_key:
+            raise SceneError("This object was made in another scene, whose Gaussians differ. Segment it again here.")
+        return selection

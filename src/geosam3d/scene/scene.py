@@ -9,20 +9,18 @@ import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
-from geosam3d.core.errors import PromptError, SceneError
+from geosam3d.core.errors import PromptError
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.progress import Listener, silent
-from geosam3d.core.prompts import Box3D, Frame, Lasso, Mask, Prompt, Text
+from geosam3d.core.prompts import Box3D, Frame, Lasso, Mask, Prompt
 from geosam3d.core.report import QualityReport
 from geosam3d.core.selection import Selection
-from geosam3d.export.cutout import cut_out
-from geosam3d.export.preview import side_views, tinted
 from geosam3d.io.store import SceneStore
 from geosam3d.models import resolve_device
-from geosam3d.render import rasterize
 from geosam3d.render.device import render_device
 from geosam3d.scene.capture import Capture
 from geosam3d.scene.catalogue import Catalogue, Item
+from geosam3d.scene.exporting import Exporter
 from geosam3d.segment.asking import Asker
 from geosam3d.segment.checks import check_prompts, is_positive
 from geosam3d.segment.confidence import assess
@@ -78,9 +76,7 @@ class Scene:
 
     def render_mask(self, selection: Selection, frame: Frame) -> Array:
         """(H, W) bool: where the selection shows, from the Gaussians alone."""
-        view = rasterize(self.gaussians, self._capture.camera(frame), device=self._capture.device)
-        shown = view.blend(np.column_stack([self._own(selection).mask, ~selection.mask]))
-        return np.asarray(shown[..., 0] > np.maximum(shown[..., 1], 0.25))
+        return self._capture.render_mask(selection, frame)
 
     def prepare(self) -> None:
         """Do now what the first prompt would otherwise wait for."""
@@ -120,7 +116,7 @@ class Scene:
     def grow(self, selection: Selection, steps: int = 1) -> Selection:
         """Add `steps` rings of neighbouring Gaussians."""
         return selection.edited(
-            dilate(self._own(selection).probability, self._capture.nodes, self._segmenter.kernel.graph, steps)
+            dilate(self._capture.own(selection).probability, self._capture.nodes, self._segmenter.kernel.graph, steps)
         )
 
     def shrink(self, selection: Selection, steps: int = 1) -> Selection:
@@ -133,45 +129,24 @@ class Scene:
         return self.store.object_names()
 
     def save(self, name: str, selection: Selection, *, overwrite: bool = False) -> None:
-        self.store.save_object(name, self._own(selection), overwrite)
+        self.store.save_object(name, self._capture.own(selection), overwrite)
 
     def load(self, name: str) -> Selection:
-        return self._own(self.store.load_object(name))
+        return self._capture.own(self.store.load_object(name))
 
     def delete(self, name: str) -> None:
         self.store.delete_object(name)
 
-    def extract(self, selection: Selection, *, trim: bool = True) -> Gaussians:
-        """The object alone. `trim` shortens or drops the Gaussians that stick out of it."""
-        if not self._own(selection).mask.any():
-            raise PromptError("The selection is empty, so there is nothing to extract. Select something first.")
-        return cut_out(self.gaussians, selection.mask, self._cameras) if trim else self.gaussians[selection.mask]
-
-    def turntable(self, selection: Selection, frames: int = 48, side: int = 400) -> list[Array]:
-        """(side, side, 3) uint8 pictures of the object alone, along the arc from which it was filmed."""
-        return side_views(self.extract(selection), self._cameras, frames, side)
-
-    def preview(self, selection: Selection, side: int = 360) -> Array:
-        """One picture: the object in a source frame, then alone from four sides."""
-        sides = self.turntable(selection, 4, side)
-        means = self.gaussians.means[selection.mask][::10]
-        prompted = [
-            prompt.frame for prompt in selection.prompts if not isinstance(prompt, Text) and is_positive(prompt)
-        ]
-        frame = (prompted or [max(self._capture.keyframes, key=lambda at: self.camera(at).sees(means).sum())])[0]
-        context = tinted(self._capture.picture(frame), self.render_mask(selection, frame))
-        width = round(side * context.shape[1] / context.shape[0])
-        return np.hstack([cv2.resize(context, (width, side), interpolation=cv2.INTER_AREA), *sides])
+    @cached_property
+    def export(self) -> Exporter:
+        """Objects as files and pictures."""
+        return Exporter(self._capture)
 
     @cached_property
     def _segmenter(self) -> Segmenter:
         capture, catalogue = self._capture, self._catalogue
         asker = Asker(capture, lambda: catalogue.mask_model, capture.device)
         return Segmenter(capture, catalogue.index, asker, catalogue.match, capture.device)
-
-    @cached_property
-    def _cameras(self) -> list[Camera]:
-        return list(self._capture.spread_cameras(16).values())
 
     def _candidate(self, candidate: int) -> Selection:
         return self._selection(self._segmenter.settled(candidate), ())
@@ -182,12 +157,6 @@ class Scene:
         return Selection(
             self._capture.nodes.spread(draft.probability), self.store.manifest.gaussians_key, prompts, confidence, doubt
         )
-
-    def _own(self, selection: Selection) -> Selection:
-        fits = selection.probability.shape == (len(self.gaussians),)
-        if not fits or selection.scene_key != self.store.manifest.gaussians_key:
-            raise SceneError("This object was made in another scene, whose Gaussians differ. Segment it again here.")
-        return selection
 
 
 def _upright_box(points: Array) -> tuple[Array, Array]:

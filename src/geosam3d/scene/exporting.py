@@ -1,0 +1,54 @@
+"""A scene's objects as files and pictures."""
+
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.camera import Camera
+from geosam3d.core.errors import PromptError
+from geosam3d.core.gaussians import Gaussians
+from geosam3d.core.prompts import Text
+from geosam3d.core.selection import Selection
+from geosam3d.export.cutout import cut_out
+from geosam3d.export.preview import side_views, tinted
+from geosam3d.scene.capture import Capture
+from geosam3d.segment.checks import is_positive
+
+
+class Exporter:
+    def __init__(self, capture: Capture) -> None:
+        self._capture = capture
+
+    def extract(self, selection: Selection, *, trim: bool = True) -> Gaussians:
+        """The object alone. `trim` shortens or drops the Gaussians that stick out of it."""
+        if not self._capture.own(selection).mask.any():
+            raise PromptError("The selection is empty, so there is nothing to extract. Select something first.")
+        return (
+            cut_out(self._capture.gaussians, selection.mask, self._cameras)
+            if trim
+            else self._capture.gaussians[selection.mask]
+        )
+
+    def turntable(self, selection: Selection, frames: int = 48, side: int = 400) -> list[Array]:
+        """(side, side, 3) uint8 pictures of the object alone, along the arc from which it was filmed."""
+        return side_views(self.extract(selection), self._cameras, frames, side)
+
+    def preview(self, selection: Selection, side: int = 360) -> Array:
+        """One picture: the object in a source frame, then alone from four sides."""
+        sides = self.turntable(selection, 4, side)
+        means = self._capture.gaussians.means[selection.mask][::10]
+        prompted = [
+            prompt.frame for prompt in selection.prompts if not isinstance(prompt, Text) and is_positive(prompt)
+        ]
+        frame = (prompted or [max(self._capture.keyframes, key=lambda at: self._capture.camera(at).sees(means).sum())])[
+            0
+        ]
+        context = tinted(self._capture.picture(frame), self._capture.render_mask(selection, frame))
+        width = round(side * context.shape[1] / context.shape[0])
+        return np.hstack([cv2.resize(context, (width, side), interpolation=cv2.INTER_AREA), *sides])
+
+    @cached_property
+    def _cameras(self) -> list[Camera]:
+        return list(self._capture.spread_cameras(16).values())
