@@ -1,6 +1,7 @@
 """Click or name an object in a video and get it in 3D."""
 
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from geosam3d.core.camera import Camera
@@ -15,7 +16,10 @@ from geosam3d.io.splats import read_splat, write_splat
 if TYPE_CHECKING:
     from geosam3d.scene import Item, Scene, reconstruct
 
+DEMO_CLIP = Path(__file__).parent / "demo" / "clip.mp4"
+
 __all__ = [
+    "DEMO_CLIP",
     "Box",
     "Box3D",
     "Camera",

@@ -21,27 +21,31 @@ def info(folder: SceneFolder, as_json: Json = False) -> None:
         return
     summary = scene.store.manifest.model_dump(mode="json", include={"source", "preset", "hold_out", "seconds"})
     objects = [{"name": name} | _figures(scene.load(name)) for name in scene.objects]
-    summary |= {"gaussians": len(scene.gaussians), "report": asdict(scene.report), "objects": objects}
+    summary |= {"gaussians": len(scene.gaussians), "report": scene.report and asdict(scene.report), "objects": objects}
     print(json.dumps(summary, indent=1))
 
 
 def describe(scene: "gs.Scene") -> str:
-    report, manifest = scene.report, scene.store.manifest
-    on_demand = report.frames_total - report.frames_tried
-    rows = {
-        "Scene": f"{scene.store.folder}, from {manifest.source}, preset {manifest.preset}",
-        "Gaussians": f"{len(scene.gaussians):,}",
-        "Frames posed": f"{report.frames_posed} of {report.frames_tried}, {report.keyframes} of them fitted"
-        + (f"; {on_demand} more are posed on demand" if on_demand else ""),
-        "Parallax": f"{report.parallax_degrees:.1f} degrees",
-        "Blur": f"{report.blur:.2f} (0.5 is sharp, 1 has no detail)",
-        "Fit": f"{report.fit_psnr:.1f} dB; points reproject to {report.reprojection_error:.2f} px",
-        "Coverage": f"{report.coverage:.0%} of the depth is confirmed by other views",
-        "Motion": f"seen in {report.moving:.0%} of the fitted frames",
-        "Seconds": ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in scene.seconds.items()),
-        "Objects": ", ".join(f"{name} ({scene.load(name).mask.sum():,})" for name in scene.objects) or "none saved",
-    }
-    return "\n".join(f"{key:<14}{value}" for key, value in [*rows.items(), *(("Warning", w) for w in report.warnings)])
+    rows = [("Scene", f"{scene.folder}, from {scene.store.manifest.source}"), ("Gaussians", f"{len(scene.gaussians):,}")]
+    if report := scene.report:
+        on_demand = report.frames_total - report.frames_tried
+        posed = f"{report.frames_posed} of {report.frames_tried}, {report.keyframes} of them fitted"
+        rows += [
+            ("Frames posed", posed + (f"; {on_demand} more are posed on demand" if on_demand else "")),
+            ("Parallax", f"{report.parallax_degrees:.1f} degrees"),
+            ("Blur", f"{report.blur:.2f} (0.5 is sharp, 1 has no detail)"),
+            ("Fit", f"{report.fit_psnr:.1f} dB; points reproject to {report.reprojection_error:.2f} px"),
+            ("Coverage", f"{report.coverage:.0%} of the depth is confirmed by other views"),
+            ("Motion", f"seen in {report.moving:.0%} of the fitted frames"),
+            *(("Warning", warning) for warning in report.warnings),
+        ]
+    else:
+        rows.append(("Frames", f"{scene.frame_count}; the splat was imported, not fitted"))
+    rows += [
+        ("Seconds", ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in scene.seconds.items())),
+        ("Objects", ", ".join(f"{name} ({scene.load(name).mask.sum():,})" for name in scene.objects) or "none saved"),
+    ]
+    return "\n".join(f"{key:<14}{value}" for key, value in rows)
 
 
 def inventory(

@@ -44,6 +44,11 @@ class Nodes:
         totals = [np.bincount(self.owners[rows], column, len(self) + 1)[:-1] for column in sums[rows].T]
         return np.column_stack(totals).astype(np.float32)
 
+    def mean(self, values: Array) -> Array:
+        """(N,) values to (M,)."""
+        sums, counts = self.gather(np.column_stack([values, np.ones(len(values))])).T
+        return np.asarray(sums / np.maximum(counts, 1))
+
     def spread(self, values: Array) -> Array:
         """(M,) values to (N,)."""
         return np.append(values, np.zeros(1, values.dtype))[self.owners]

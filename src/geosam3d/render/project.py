@@ -36,14 +36,15 @@ class Lens(NamedTuple):
     distortion: Vector  # k1, k2, and the squared slope at which they stop growing
     max_slope: tuple[Any, Any]
     blur: Any  # variance added to every splat, in pixels squared
+    antialiased: bool  # whether opacity falls by as much as that blur widens a splat
 
     @classmethod
-    def of(cls, camera: Camera, blur: float) -> "Lens":
+    def of(cls, camera: Camera, blur: float, antialiased: bool) -> "Lens":
         focal, centre, size = np.array([[camera.fx, camera.fy], [camera.cx, camera.cy], [camera.width, camera.height]])
         max_slope = (np.maximum(centre, size - centre) + 0.15 * size) / focal
         distortion = (*camera.distortion, camera.lens_reach)
         groups: list[Any] = [*camera.rotation, camera.position, focal, centre, size, distortion, max_slope]
-        return cls._make([*(tuple(map(F, group)) for group in groups), F(blur)])
+        return cls._make([*(tuple(map(F, group)) for group in groups), F(blur), antialiased])
 
 
 @inlined
@@ -135,7 +136,8 @@ def project(
         # As a sum of squares: xx * yy - xy * xy cancels to noise for long, thin splats.
         areas = u0 * v1 - u1 * v0, u0 * v2 - u2 * v0, u1 * v2 - u2 * v1
         determinant = _dot(areas, areas) + lens.blur * (xx + yy - lens.blur)
-        cutoff = TWO * np.log(opacities[row] / MIN_ALPHA)
+        opacity = opacities[row] * np.sqrt(_dot(areas, areas) / determinant) if lens.antialiased else opacities[row]
+        cutoff = TWO * np.log(opacity / MIN_ALPHA)
         reach_x, reach_y = np.sqrt(cutoff * xx), np.sqrt(cutoff * yy)
         if not (outside_x < reach_x and outside_y < reach_y and ZERO < determinant < F(1e30)):
             continue
@@ -150,7 +152,7 @@ def project(
         rows[count] = row
         splats[count, X], splats[count, Y], splats[count, DEPTH] = px, py, local[2]
         splats[count, CONIC_XX], splats[count, CONIC_YY] = yy / determinant, xx / determinant
-        splats[count, CONIC_XY], splats[count, OPACITY] = -xy / determinant, opacities[row]
+        splats[count, CONIC_XY], splats[count, OPACITY] = -xy / determinant, opacity
         splats[count, REACH_X], splats[count, REACH_Y] = reach_x, reach_y
         splats[count, RED], splats[count, GREEN] = max(red, ZERO), max(green, ZERO)
         splats[count, BLUE] = max(blue, ZERO)

@@ -39,7 +39,8 @@ class Rendering:
     """One view of some Gaussians. Images are blended when first asked for, over black."""
 
     def __init__(self, gaussians: Gaussians, camera: Camera, device: str, blur: float) -> None:
-        self.gaussians, self.camera, self._lens = gaussians, camera, project.Lens.of(camera, blur)
+        self.gaussians, self.camera = gaussians, camera
+        self._lens = project.Lens.of(camera, blur, getattr(gaussians, 'antialiased', False))
         self._geometry = gaussians.means, gaussians.scales, gaussians.quats
         rows, splats = np.empty(len(gaussians), np.int32), recycled(len(gaussians), project.SPLAT_COLUMNS)
         inputs = self._lens, *self._geometry, gaussians.opacities, gaussians.sh
@@ -100,6 +101,8 @@ class Rendering:
 
     def backward(self, plane_grads: Array) -> Gradients:
         """From a loss's gradient by `planes` to its gradient by the Gaussians."""
+        if self._lens.antialiased:
+            raise ValueError("Anti-aliased Gaussians can be rendered and lifted to, but not differentiated")
         plane_grads = np.ascontiguousarray(plane_grads, np.float32)
         if plane_grads.shape != self.planes.shape:
             raise ValueError(f"Expected gradients of shape {self.planes.shape}, not {plane_grads.shape}")

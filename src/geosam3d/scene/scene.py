@@ -1,5 +1,6 @@
 """A reconstructed scene."""
 
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Self, get_args
@@ -54,13 +55,32 @@ class Scene:
         return self._capture.gaussians
 
     @property
-    def report(self) -> QualityReport:
+    def report(self) -> QualityReport | None:
+        """None for a splat that was imported and not fitted."""
         return self.store.manifest.report
 
     @property
     def seconds(self) -> dict[str, float]:
         """How long each stage of the reconstruction took."""
         return dict(self.store.manifest.seconds)
+
+    @property
+    def folder(self) -> Path:
+        return self.store.folder
+
+    @property
+    def frame_count(self) -> int:
+        return self._capture.poses.frames_total
+
+    @property
+    def keyframes(self) -> list[int]:
+        """The frames that the Gaussians were fitted to."""
+        return list(self._capture.keyframes)
+
+    @property
+    def up(self) -> Array:
+        """(3,) the direction that is up, in the scene's coordinates."""
+        return np.array(self._capture.upright[2])
 
     def camera(self, frame: int) -> Camera:
         """A source frame's camera, found now if it was not before."""
@@ -69,6 +89,10 @@ class Scene:
     def picture(self, frame: int) -> Array:
         """(H, W, 3) uint8: the source frame itself."""
         return self._capture.picture(frame)
+
+    def pictures(self, frames: Iterable[int], max_pixels: int | None = None) -> Iterator[tuple[int, Array]]:
+        """Many source frames in one pass, in ascending order, each with its number."""
+        return self._capture.pictures(frames, max_pixels)
 
     def render(self, frame: Frame) -> Array:
         """(H, W, 3) uint8, with the frame's exposure and lens distortion."""
@@ -109,6 +133,12 @@ class Scene:
                 items.append(Item(selection, *_upright_box(self.gaussians.means[selection.mask]), crops[0], label))
         return items
 
+    def distance(self, selection: Selection) -> Array:
+        """(N,) geodesic distance from the selection's clicks, or from its middle. Object borders lengthen it."""
+        nodes = self._capture.nodes
+        distances = nodes.spread(self._segmenter.distance(selection.prompts, nodes.mean(self._capture.own(selection).mask)))
+        return np.where(nodes.owners < len(nodes), distances, np.inf)
+
     def select(self, region: Lasso | Box3D) -> Selection:
         """Exactly the Gaussians in `region`, to join to a selection or subtract from it."""
         return Selection(inside_region(self._capture, region).astype(np.float32), self.store.manifest.gaussians_key)
@@ -133,6 +163,13 @@ class Scene:
 
     def load(self, name: str) -> Selection:
         return self._capture.own(self.store.load_object(name))
+
+    def rename(self, name: str, new_name: str) -> None:
+        """Give an object a name that no other has."""
+        selection = self.load(name)
+        if self.store.preview_path(name) != self.store.preview_path(new_name):
+            self.save(new_name, selection)
+            self.delete(name)
 
     def delete(self, name: str) -> None:
         self.store.delete_object(name)

@@ -36,8 +36,7 @@ def dilate(probability: Array, nodes: Nodes, graph: Graph, steps: int) -> Array:
     if steps < 0:
         raise PromptError(f"Cannot grow or shrink by {steps} steps. Give 0 or more.")
     neighbours = graph.neighbours(list(range(6)))
-    held, counts = nodes.gather(np.column_stack([probability, np.ones_like(probability)])).T
-    grown = held / np.maximum(counts, 1)
+    grown = nodes.mean(probability)
     for _ in range(steps):
         grown = np.maximum(grown, grown[neighbours].max(1))
     return np.maximum(probability, nodes.spread(grown)) if steps else probability

@@ -86,6 +86,17 @@ class Segmenter:
         """A candidate, as a prompt that picks it would give it."""
         return Draft(self._settle(self._index.probability(candidate)), [candidate])
 
+    def distance(self, prompts: tuple[Prompt, ...], probability: Array) -> Array:
+        """From the positive clicks and strokes among `prompts` or, with none, from the middle of `probability`."""
+        seeds, rows = np.zeros(len(probability), np.float32), np.flatnonzero(probability > 0.5)
+        for prompt in prompts:
+            for spot in self._spots(prompt) if isinstance(prompt, Click | Scribble) and prompt.positive else []:
+                seeds[spot.rows] += spot.weights
+        if not seeds.any() and len(rows):
+            means = self._scene.nodes.gaussians.means[rows]
+            seeds[rows[np.linalg.norm(means - np.median(means, axis=0), axis=1).argmin()]] = 1
+        return np.asarray(self.kernel.geodesic(seeds))
+
     def _settle(self, probability: Array, inside: Array | float = 0, outside: Array | float = 0) -> Array:
         firmness = CANDIDATE_VIEWS * self._firmness
         held = (probability > 0.5) * firmness
