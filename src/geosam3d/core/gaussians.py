@@ -1,5 +1,6 @@
 """A set of 3D Gaussians."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -21,6 +22,8 @@ class Gaussians:
     quats: Array  # (N, 4), w x y z, of any length
     opacity_logits: Array  # (N,)
     sh: Array  # (N, (degree + 1) ** 2, 3), spherical harmonic coefficients of RGB
+    antialiased: bool = False  # trained with opacity that falls as the screen-space blur widens a Gaussian
+    extras: Array | None = None  # (N,) records: a PLY's other properties, by name. Drop or turn nx, ny, nz on rotating
 
     def __post_init__(self) -> None:
         for name in COLUMNS:
@@ -30,17 +33,27 @@ class Gaussians:
         colour_shapes = [(count, terms, 3) for terms in (1, 4, 9, 16)]
         if shapes[:4] != [(count, 3), (count, 3), (count, 4), (count,)] or shapes[4] not in colour_shapes:
             raise ValueError(f"The columns of Gaussians do not line up: {dict(zip(COLUMNS, shapes, strict=True))}")
+        if self.extras is not None and (self.extras.shape != (count,) or not self.extras.dtype.names):
+            raise ValueError(f"The extras of {count} Gaussians must be as many records, not {self.extras.shape}")
 
     def __len__(self) -> int:
         return len(self.means)
 
     def __getitem__(self, rows: Array | slice) -> Self:
-        return replace(self, **{name: getattr(self, name)[rows] for name in COLUMNS})
+        extras = None if self.extras is None else self.extras[rows]
+        return replace(self, **{name: getattr(self, name)[rows] for name in COLUMNS}, extras=extras)
 
     @classmethod
     def concatenate(cls, parts: list[Self]) -> Self:
-        """The rows of all `parts`, which share one SH degree."""
-        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in COLUMNS))
+        """The rows of all `parts`, anti-aliased if any is. Harmonics and extras that a part lacks are zero."""
+        terms = max(part.sh.shape[1] for part in parts)
+        parts = [part._padded(terms) for part in parts]
+        columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in COLUMNS}
+        return cls(**columns, antialiased=any(part.antialiased for part in parts), extras=_joined_extras(parts))
+
+    def _padded(self, terms: int) -> Self:
+        missing = terms - self.sh.shape[1]
+        return replace(self, sh=np.pad(self.sh, ((0, 0), (0, missing), (0, 0)))) if missing else self
 
     @cached_property
     def opacities(self) -> Array:
@@ -72,3 +85,21 @@ class Gaussians:
     def normals(self) -> Array:
         """(N, 3): the thinnest axis, of either sign."""
         return np.asarray(self.axes[np.arange(len(self)), :, self.log_scales.argmin(1)])
+
+
+def _joined_extras(parts: Sequence[Gaussians]) -> Array | None:
+    columns: dict[str, list[tuple[slice, Array]]] = {}
+    stop = 0
+    for part in parts:
+        start, stop = stop, stop + len(part)
+        if part.extras is not None:
+            for name in part.extras.dtype.names or ():
+                columns.setdefault(name, []).append((slice(start, stop), part.extras[name]))
+    if not columns:
+        return None
+    layout = [(name, np.result_type(*(values for _, values in pieces))) for name, pieces in columns.items()]
+    joined = np.zeros(stop, layout)
+    for name, pieces in columns.items():
+        for rows, values in pieces:
+            joined[name][rows] = values
+    return joined
