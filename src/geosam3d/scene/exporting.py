@@ -1,25 +1,71 @@
 """A scene's objects as files and pictures."""
 
+from collections.abc import Iterable, Mapping
 from functools import cached_property
+from pathlib import Path
 
 import cv2
 import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
-from geosam3d.core.errors import PromptError
+from geosam3d.core.errors import InputError, PromptError
 from geosam3d.core.gaussians import Gaussians
+from geosam3d.core.progress import Listener, silent
 from geosam3d.core.prompts import Text
 from geosam3d.core.selection import Selection
 from geosam3d.export.cutout import cut_out
-from geosam3d.export.preview import side_views, tinted
+from geosam3d.export.kinds import kind_for
+from geosam3d.export.preview import side_views, tinted, write_pictures
+from geosam3d.io.atomic import check_free
+from geosam3d.io.splats import write_splat
 from geosam3d.scene.capture import Capture
 from geosam3d.segment.checks import is_positive
+
+# A selection, a saved object's name, several names, selections by name, or None for all that are saved.
+Objects = Selection | str | Iterable[str] | Mapping[str, Selection] | None
 
 
 class Exporter:
     def __init__(self, capture: Capture) -> None:
         self._capture = capture
+
+    def write(
+        self,
+        kind: str | None,
+        objects: Objects,
+        path: str | Path,
+        *,
+        overwrite: bool = False,
+        trim: bool | None = None,
+        upright: bool = False,
+        stride: int = 1,
+        listener: Listener = silent,
+    ) -> Path:
+        """Write one file or folder of a kind in `KINDS`. `listener` hears the progress, and notices for the user."""
+        path = Path(path)
+        key = kind_for(kind, path).key
+        check_free(path, overwrite)
+        self._capture.store.check_not_own(path)
+        first, *others = self._named(objects).values()
+        for other in others:
+            first |= other
+        if key in ("ply", "spz", "splat", "glb"):
+            write_splat(path, self.extract(first, trim=trim is not False))
+        elif key in ("turntable", "preview"):
+            write_pictures(path, self.turntable(first) if key == "turntable" else [self.preview(first)])
+        else:
+            raise InputError(f"This version cannot write {key!r}. Choose a splat, a preview or a turntable.")
+        return path
+
+    def _named(self, objects: Objects) -> dict[str, Selection]:
+        store = self._capture.store
+        if isinstance(objects, Selection):
+            return {"object": objects}
+        if isinstance(objects, Mapping):
+            return dict(objects)
+        names = store.object_names() if objects is None else [objects] if isinstance(objects, str) else objects
+        return {name: store.load_object(name) for name in names}
 
     def extract(self, selection: Selection, *, trim: bool = True) -> Gaussians:
         """The object alone. `trim` shortens or drops the Gaussians that stick out of it."""
