@@ -1,4 +1,4 @@
-"""An object on its own."""
+"""Trimming an object, so that it looks right without the surroundings that hid its ragged edge."""
 
 from dataclasses import replace
 
@@ -6,53 +6,93 @@ import cv2
 import numpy as np
 
 from geosam3d.core.arrays import Array
-from geosam3d.core.camera import Camera
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.parallel import parallel_map
+from geosam3d.export.bounds import solid_points
+from geosam3d.export.sightings import Sighting
+from geosam3d.export.support import Plane
+from geosam3d.recon.adam import Adam, Rates
+from geosam3d.recon.density import split
 from geosam3d.render import rasterize
+from geosam3d.render.project import DEPTH
 
-MAX_SPILL = 0.2  # share of a Gaussian that may fall outside the object's outline
-
-
-def cut_out(gaussians: Gaussians, mask: Array, cameras: list[Camera]) -> Gaussians:
-    """The masked Gaussians, without the spikes and haze that their surroundings used to hide.
-
-    Seen alone from `cameras`, the object's solid part gives an outline. Gaussians that spill over it are shortened,
-    and dropped if that does not help.
-    """
-    cutout = gaussians[mask]
-    if len(cutout) < 50:
-        return cutout
-    centre, radius = bounding_sphere(cutout)
-    windows = [framing(camera.position, centre, 1.3 * radius, 256) for camera in cameras if camera.sees(centre)]
-    if not windows:
-        return cutout
-    for _ in range(3):
-        longest = cutout.log_scales.max(1, keepdims=True)
-        limit = np.where(_spill(cutout, windows)[:, None] > MAX_SPILL, longest + np.log(0.6), longest)
-        cutout = replace(cutout, log_scales=np.minimum(cutout.log_scales, limit))
-    return cutout[_spill(cutout, windows) < 3 * MAX_SPILL]
+STEPS = 72, 120  # before and after the largest Gaussians are split
+MIN_GAUSSIANS, MIN_VIEWS = 30, 3
+KNEE = 0.05  # errors beyond this pull no harder
 
 
-def bounding_sphere(gaussians: Gaussians) -> tuple[Array, float]:
-    """The centre and radius of all but a few strays."""
-    centre = np.quantile(gaussians.means, [0.005, 0.995], axis=0).mean(0)
-    reach = np.linalg.norm(gaussians.means - centre, axis=1) + gaussians.scales.max(1)
-    return centre, float(np.quantile(reach, 0.995))
+def trim(alone: Gaussians, sightings: list[Sighting], planes: list[Plane], device: str) -> Gaussians:
+    """Fit the object alone to its own close-ups: opaque inside their outlines, and clear outside."""
+    if len(alone) < MIN_GAUSSIANS or len(sightings) < MIN_VIEWS:
+        return alone
+    points = solid_points(alone)
+    targets = parallel_map(lambda each: _Target(each, planes, points), sightings)
+    rough = _fit(_useful(alone, targets, device), targets, STEPS[0], device)
+    finer, _ = split(rough, np.argsort(-rough.scales.max(1) * rough.opacities)[: len(rough) // 4])
+    return _useful(_fit(finer, targets, STEPS[1], device), targets, device)
 
 
-def _spill(cutout: Gaussians, windows: list[Camera]) -> Array:
-    def measure(window: Camera) -> Array:
-        view = rasterize(cutout, window)
-        solid = cv2.morphologyEx((view.alpha > 0.7).astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
-        outside = 1 - cv2.dilate(solid, np.ones((3, 3), np.uint8))
-        return view.lift(np.dstack([outside, np.ones_like(outside)]))
+class _Target:
+    """What one close-up asks of the object."""
 
-    outside, total = np.sum(parallel_map(measure, windows), axis=0).T
-    return np.asarray(outside / (total + 1e-3))
+    def __init__(self, sighting: Sighting, planes: list[Plane], points: Array) -> None:
+        self.camera, outline, hidden = sighting.camera, sighting.outline, sighting.hidden
+        for plane in planes:
+            heights = plane.heights(sighting.points)
+            hidden = hidden & (heights > 2 * plane.tolerance)  # what lies under the floor is no part of the object
+            outline = outline * ~_floor_scraps(sighting, plane, heights, points)
+        step = max(1.0, sighting.zoom)
+        self.alpha = np.clip(0.5 + 2 * step * (cv2.GaussianBlur(outline, (0, 0), 0.7 * step) - 0.5), 0, 1)
+        pixel = np.ones((2 * round(step) + 1,) * 2, np.uint8)
+        self.known = 1 - cv2.dilate(hidden.astype(np.uint8), pixel).astype(np.float32) * (self.alpha < 0.9)
+        # The rim's pixels hold some background, so they take their colour from further in.
+        inside = cv2.erode(self.alpha, pixel) + 0.02 * self.alpha
+        picture = sighting.picture.astype(np.float32) / 255
+        weights = cv2.GaussianBlur(inside, (0, 0), step)[..., None] + 1e-6
+        nearby = cv2.GaussianBlur(picture * inside[..., None], (0, 0), step) / weights
+        self.colour = np.ascontiguousarray((nearby + (picture - nearby) * inside[..., None]).transpose(2, 0, 1))
+
+    def gradient(self, planes: Array) -> Array:
+        grads = np.zeros_like(planes)
+        grads[:3] = np.clip((planes[:3] - planes[4] * self.colour) / KNEE, -1, 1) * (self.alpha * self.known)
+        grads[4] = 1.5 * np.clip((planes[4] - self.alpha) / KNEE, -1, 1) * self.known
+        grads[4] -= (grads[:3] * self.colour).sum(0)
+        return grads
 
 
-def framing(eye: Array, centre: Array, radius: float, side: int) -> Camera:
-    """An upright, square camera at `eye` that a sphere just fills."""
-    half_angle = np.arcsin(min(0.85, radius / max(float(np.linalg.norm(eye - centre)), 1e-9)))
-    return Camera.looking_at(eye, centre, np.array([0.0, 0.0, 1.0]), side, side, 2 * np.degrees(half_angle))
+def _floor_scraps(sighting: Sighting, plane: Plane, heights: Array, points: Array) -> Array:
+    """Selected pixels that lie flat on the plane, with nothing of the object rising from them."""
+    from pykdtree.kdtree import KDTree
+
+    shown, lifts = sighting.outline > 0.1, plane.heights(points)
+    flat = shown & (heights < plane.tolerance)
+    rising = (lifts > 1.5 * plane.tolerance) & (lifts < 6 * plane.tolerance)
+    if not rising.any() or not 0 < flat.sum() < 0.25 * shown.sum():  # a rug or a sheet of paper is flat itself
+        return np.zeros_like(flat)
+    feet = KDTree(points[rising] - np.outer(lifts[rising], plane.normal))
+    flat[flat] = feet.query(sighting.points[flat].astype(np.float64))[0] > 4 * plane.tolerance
+    return np.asarray(flat)
+
+
+def _fit(gaussians: Gaussians, targets: list[_Target], steps: int, device: str) -> Gaussians:
+    optimiser, rng = Adam(gaussians[np.arange(len(gaussians))]), np.random.default_rng(0)
+    order = np.concatenate([rng.permutation(len(targets)) for _ in range(steps // len(targets) + 1)])
+    for step, at in enumerate(order[:steps]):
+        target, ease = targets[at], min(1.0, 0.1 + 1.5 * (1 - step / steps))
+        view = rasterize(optimiser.gaussians, target.camera, device=device)
+        rates = Rates(0.15 * ease, 0.04 * ease, 0.01 * ease, 0.12 * ease, 0.025 * ease, 0.001 * ease)
+        pixel_sizes = view.splats[:, DEPTH] / np.float32(target.camera.fx)
+        optimiser.step(view.backward(target.gradient(view.planes)), pixel_sizes, rates)
+    return replace(optimiser.gaussians)
+
+
+def _useful(gaussians: Gaussians, targets: list[_Target], device: str) -> Gaussians:
+    """Without those that never show, or that show mostly outside the outlines."""
+
+    def tally(target: _Target) -> Array:
+        pixels = np.dstack([target.alpha, (1 - target.alpha) * target.known])
+        return rasterize(gaussians, target.camera, device=device).lift(pixels)
+
+    inside, outside = np.sum(parallel_map(tally, targets), axis=0).T
+    useful = (inside > 0.02 * np.median(inside)) & (inside > 0.4 * outside) & (gaussians.opacities > 0.03)
+    return gaussians[useful] if useful.any() else gaussians

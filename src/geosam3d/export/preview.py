@@ -1,5 +1,6 @@
 """Pictures of an object from several sides."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,35 +10,60 @@ from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import InputError
 from geosam3d.core.gaussians import Gaussians
-from geosam3d.export.cutout import bounding_sphere, framing
+from geosam3d.core.parallel import parallel_map
+from geosam3d.export.bounds import bounding_sphere, solid_points
+from geosam3d.export.subject import Subject
 from geosam3d.io.atomic import replacing
 from geosam3d.render import rasterize
 from geosam3d.render.picture import to_picture
 
 BACKGROUND = 0.94
+CLEAR_VIEW = 0.85  # share of the object that a view must show, beside the best view
 ANIMATIONS = (".gif", ".webp")
 
 
-def side_views(cutout: Gaussians, cameras: list[Camera], count: int, side: int) -> list[Array]:
+def side_views(subject: Subject, count: int, side: int) -> list[Array]:
     """Pictures along the arc from which the object was filmed. Sides that no frame saw hold nothing to show."""
-    centre, radius = bounding_sphere(cutout)
-    rays = np.array([camera.position - centre for camera in [c for c in cameras if c.sees(centre)] or cameras])
-    azimuths = np.sort(np.arctan2(rays[:, 1], rays[:, 0]))
-    gaps = np.diff(azimuths, append=azimuths[0] + 2 * np.pi)
-    start, arc = azimuths[(gaps.argmax() + 1) % len(gaps)], 2 * np.pi - gaps.max()
-    if arc > np.radians(300):
-        turns = np.linspace(0, 2 * np.pi, count, endpoint=False)
-    elif count > 8:  # there and back, so that an animation loops
-        turns = arc * (1 - np.cos(np.linspace(0, 2 * np.pi, count, endpoint=False))) / 2
-    else:
-        turns = np.linspace(0, arc, count) if count > 1 else np.array([arc / 2])
+    if count < 1 or side < 1:
+        raise InputError(f"Cannot draw {count} pictures of {side} pixels. Ask for at least one of each.")
+    gaussians, upright = subject.gaussians, subject.upright
+    centre, radius = bounding_sphere(gaussians)
+    best = max((each.whole for each in subject.sightings), default=0)
+    clear = [each.camera for each in subject.sightings if each.whole >= CLEAR_VIEW * best] or subject.cameras
+    rays = np.array([camera.position - centre for camera in clear]) @ upright.T
+    turns = _turns(np.arctan2(rays[:, 1], rays[:, 0]), count)
     rise = np.median(np.arctan2(rays[:, 2], np.hypot(rays[:, 0], rays[:, 1])))
     distance = max(3 * radius, float(np.median(np.linalg.norm(rays, axis=1))))
-    eyes = [
-        centre + distance * np.array([np.cos(a) * np.cos(rise), np.sin(a) * np.cos(rise), np.sin(rise)])
-        for a in start + turns
-    ]
-    return [to_picture(rasterize(cutout, framing(eye, centre, radius, side)), background=BACKGROUND) for eye in eyes]
+    around = np.column_stack([np.cos(turns) * np.cos(rise), np.sin(turns) * np.cos(rise), np.full(count, np.sin(rise))])
+    cameras = [Camera.looking_at(eye, centre, upright[2], side, side) for eye in centre + distance * around @ upright]
+    return parallel_map(
+        lambda camera: to_picture(rasterize(gaussians, camera, device=subject.device), background=BACKGROUND),
+        _framed(cameras, gaussians, centre, radius),
+    )
+
+
+def _turns(azimuths: Array, count: int) -> Array:
+    azimuths = np.sort(azimuths)
+    gaps = np.diff(azimuths, append=azimuths[0] + 2 * np.pi)
+    start, arc = azimuths[(gaps.argmax() + 1) % len(gaps)], 2 * np.pi - gaps.max()
+    circle = np.linspace(0, 2 * np.pi, count, endpoint=False)
+    if arc > np.radians(290):
+        return np.asarray(start + circle)
+    if count > 8:  # there and back, so that an animation loops
+        return np.asarray(start + arc * (0.5 - 0.45 * np.cos(circle)))
+    return np.asarray(start + arc * (np.arange(count) + 0.5) / count)
+
+
+def _framed(cameras: list[Camera], gaussians: Gaussians, centre: Array, radius: float) -> list[Camera]:
+    """`cameras` with the one zoom and shift at which the object fills them and stays inside."""
+    points = solid_points(gaussians, 5000)
+    points = points[np.linalg.norm(points - centre, axis=1) <= 1.15 * radius]
+    slopes = np.concatenate([(each.project(points)[0] - each.cx) / each.fx for each in cameras])
+    low, high = slopes.min(0), slopes.max(0)
+    side, sphere = cameras[0].width, radius / np.linalg.norm(cameras[0].position - centre)
+    focal = float(0.86 * side / max(*(high - low), sphere))
+    cx, cy = (side / 2 - focal * (low + high) / 2).tolist()
+    return [replace(camera, fx=focal, fy=focal, cx=cx, cy=cy) for camera in cameras]
 
 
 def tinted(picture: Array, mask: Array) -> Array:

@@ -14,9 +14,9 @@ from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.progress import Listener, silent
 from geosam3d.core.prompts import Text
 from geosam3d.core.selection import Selection
-from geosam3d.export.cutout import cut_out
 from geosam3d.export.kinds import kind_for
 from geosam3d.export.preview import side_views, tinted, write_pictures
+from geosam3d.export.subject import Subject
 from geosam3d.io.atomic import check_free
 from geosam3d.io.splats import write_splat
 from geosam3d.scene.capture import Capture
@@ -71,15 +71,11 @@ class Exporter:
         """The object alone. `trim` shortens or drops the Gaussians that stick out of it."""
         if not self._capture.own(selection).mask.any():
             raise PromptError("The selection is empty, so there is nothing to extract. Select something first.")
-        return (
-            cut_out(self._capture.gaussians, selection.mask, self._cameras)
-            if trim
-            else self._capture.gaussians[selection.mask]
-        )
+        return self._subject(selection).gaussians if trim else self._capture.gaussians[selection.mask]
 
     def turntable(self, selection: Selection, frames: int = 48, side: int = 400) -> list[Array]:
         """(side, side, 3) uint8 pictures of the object alone, along the arc from which it was filmed."""
-        return side_views(self.extract(selection), self._cameras, frames, side)
+        return side_views(self._subject(selection), frames, side)
 
     def preview(self, selection: Selection, side: int = 360) -> Array:
         """One picture: the object in a source frame, then alone from four sides."""
@@ -97,4 +93,8 @@ class Exporter:
 
     @cached_property
     def _cameras(self) -> list[Camera]:
-        return list(self._capture.spread_cameras(16).values())
+        return list(self._capture.spread_cameras(100).values())
+
+    def _subject(self, selection: Selection) -> Subject:
+        c = self._capture
+        return Subject(c.gaussians, selection.mask, self._cameras, c.upright, True, c.device)

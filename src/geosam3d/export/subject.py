@@ -1,0 +1,71 @@
+"""One object, and what exports need to know about it. Each part is worked out when it is first needed."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.camera import Camera
+from geosam3d.core.errors import PromptError
+from geosam3d.core.gaussians import Gaussians
+from geosam3d.core.prompts import Box3D
+from geosam3d.export.bounds import bounding_sphere, finite_rows, oriented_box, solid_points
+from geosam3d.export.cutout import trim
+from geosam3d.export.sightings import Sighting, sight
+from geosam3d.export.support import Plane, touching_planes
+
+MAX_SLOPE = np.radians(20)  # of a plane that something stands on
+
+
+class Subject:
+    def __init__(
+        self, scene: Gaussians, mask: Array, cameras: list[Camera], upright: Array, trimmed: bool, device: str
+    ) -> None:
+        self.scene, self.mask, self.cameras, self.trimmed, self.device = scene, mask, cameras, trimmed, device
+        self._scene_upright = upright
+
+    @cached_property
+    def _finite_mask(self) -> Array:
+        mask = self.mask.copy()
+        mask[self.mask] = finite_rows(self.scene[self.mask])
+        if not mask.any():
+            raise PromptError("The selection holds no valid Gaussian, so it has no shape. Select something else.")
+        return mask
+
+    @cached_property
+    def gaussians(self) -> Gaussians:
+        """The object alone, trimmed or not, without rows that hold NaN."""
+        alone = self.scene[self._finite_mask]
+        return trim(alone, self.sightings, self.planes, self.device) if self.trimmed else alone
+
+    @cached_property
+    def sightings(self) -> list[Sighting]:
+        return sight(self.scene, self._finite_mask, self.cameras, self.device)
+
+    @cached_property
+    def planes(self) -> list[Plane]:
+        alone = self.scene[self._finite_mask]
+        return touching_planes(self.sightings, solid_points(alone), *bounding_sphere(alone), self._scene_upright)
+
+    @cached_property
+    def floor(self) -> Plane | None:
+        """The plane that it stands on."""
+        return next((each for each in self.planes if each.normal @ self._scene_upright[2] > np.cos(MAX_SLOPE)), None)
+
+    @cached_property
+    def upright(self) -> Array:
+        """(3, 3): turns scene coordinates so that +Z is up and the object's own floor is level."""
+        if self.floor is None:
+            return self._scene_upright
+        levelling = Rotation.align_vectors([0, 0, 1], self._scene_upright @ self.floor.normal)[0]
+        return np.asarray(levelling.as_matrix() @ self._scene_upright)
+
+    @cached_property
+    def box(self) -> Box3D:
+        return oriented_box(solid_points(self.gaussians), self.upright, self.floor and -self.floor.offset)
+
+    @property
+    def base(self) -> Array:
+        """(3,): the middle of its box's underside."""
+        return np.asarray(self.box.center - self.upright[2] * self.box.size[2] / 2)

@@ -1,0 +1,59 @@
+"""The floor, table or wall that an object touches."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from geosam3d.core.arrays import Array
+from geosam3d.export.sightings import Sighting
+from geosam3d.recon.planes import find_planes
+
+MAX_GAP = 0.2  # radii between an object and a plane that it still counts as touching: its foot is often unseen
+
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    normal: Array  # (3,) towards the object
+    offset: float
+    tolerance: float  # how far off it the scene's own surface strays
+
+    def heights(self, points: Array) -> Array:
+        return np.asarray(points @ self.normal + self.offset)
+
+
+def touching_planes(
+    sightings: list[Sighting], points: Array, centre: Array, radius: float, upright: Array
+) -> list[Plane]:
+    """The planes round an object, given as `points`, that it reaches and does not cross. Best supported first."""
+    around, normals = _surroundings(sightings, centre, radius)
+    if len(around) < 200:
+        return []
+    distance = np.median([np.linalg.norm(each.camera.position - centre) for each in sightings])
+    slack = float(0.012 * radius + 0.003 * distance)
+    level = (around - centre) @ upright.T / radius
+    planes: list[Plane] = []
+    for found in find_planes(level, normals @ upright.T, np.full(len(level), slack / radius), 4):
+        near = around[np.abs(level @ found[:3] + found[3]) < slack / radius]
+        middle = near.mean(0)
+        spreads, axes = np.linalg.eigh(np.cov(near.T))
+        normal = axes[:, 0] * np.sign(np.median([(each.camera.position - middle) @ axes[:, 0] for each in sightings]))
+        plane = Plane(normal, float(-normal @ middle), max(2.5 * abs(spreads[0]) ** 0.5, 0.3 * slack))
+        lowest, low = np.quantile(plane.heights(points), [0.005, 0.1])
+        broad = len(near) > 0.08 * len(around) and spreads[1] > (0.15 * radius) ** 2
+        new = all(normal @ other.normal < np.cos(np.radians(40)) for other in planes)
+        if new and broad and lowest < MAX_GAP * radius + slack and low > -2 * slack:
+            planes.append(plane)
+    return planes
+
+
+def _surroundings(sightings: list[Sighting], centre: Array, radius: float) -> tuple[Array, Array]:
+    """Points on the other surfaces near an object, and their normals."""
+    points, normals = [np.empty((0, 3))], [np.empty((0, 3))]
+    for each in sightings:
+        step = max(1, min(each.depth.shape) // 32)
+        grid = each.points[::step, ::step].astype(np.float64)
+        normal = np.cross(*np.gradient(grid, axis=(0, 1)))
+        near = (each.outline[::step, ::step] < 0.05) & (np.linalg.norm(grid - centre, axis=-1) < 2.2 * radius)
+        points.append(grid[near])
+        normals.append(normal[near] / (np.linalg.norm(normal[near], axis=1, keepdims=True) + 1e-30))
+    return np.concatenate(points), np.concatenate(normals)
