@@ -23,7 +23,7 @@ class Gaussians:
     opacity_logits: Array  # (N,)
     sh: Array  # (N, (degree + 1) ** 2, 3), spherical harmonic coefficients of RGB
     antialiased: bool = False  # trained with opacity that falls as the screen-space blur widens a Gaussian
-    extras: Array | None = None  # (N,) records: a PLY's other properties, by name. Drop or turn nx, ny, nz on rotating
+    extras: Array | None = None  # (N,) records: a PLY's other properties, by name
 
     def __post_init__(self) -> None:
         for name in COLUMNS:

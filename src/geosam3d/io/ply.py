@@ -1,92 +1,128 @@
-"""The binary PLY layout of 3D Gaussian Splatting."""
+"""The PLY layout of 3D Gaussian Splatting, and its dialects."""
 
+import re
+from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
-from numpy.lib import recfunctions
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
-from geosam3d.core.gaussians import Gaussians
+from geosam3d.core.gaussians import COLUMNS, Gaussians
+from geosam3d.io.splat_formats import compressed_ply
+from geosam3d.io.splat_formats.guards import Unusable, check_count, reading
+from geosam3d.io.splat_formats.packing import FLAT, base_harmonic, blank, blocks, logits_of
+from geosam3d.io.splat_formats.ply_tables import TYPE_NAMES, Element, PlyFile, floats, numbered, rest_names
 
-_TYPES = {
-    **dict.fromkeys(("char", "int8"), "i1"),
-    **dict.fromkeys(("uchar", "uint8"), "u1"),
-    **dict.fromkeys(("short", "int16"), "i2"),
-    **dict.fromkeys(("ushort", "uint16"), "u2"),
-    **dict.fromkeys(("int", "int32"), "i4"),
-    **dict.fromkeys(("uint", "uint32"), "u4"),
-    **dict.fromkeys(("float", "float32"), "f4"),
-    **dict.fromkeys(("double", "float64"), "f8"),
-}
-_BYTE_ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">"}
-_MAX_HEADER = 1 << 16
+_NORMALS = ["nx", "ny", "nz"]
+_RGB = ["red", "green", "blue"]
+_EXTRA_NAME = re.compile(r"(?!([xyz]|opacity(_linear)?|(f_dc|scale)_[012]|rot_[0-3]|f_rest_.*)\Z)[!-~\x80-\xff]+")
 
 
-def _property_names(terms: int) -> list[list[str]]:
-    """Of the means, base colour, other harmonics, opacity, scales and rotation, in the usual order."""
+def holds_splat(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _is_splat(PlyFile(file))
 
-    def numbered(stem: str, count: int) -> list[str]:
-        return [f"{stem}_{index}" for index in range(count)]
 
-    rest = numbered("f_rest", 3 * (terms - 1))
-    return [["x", "y", "z"], numbered("f_dc", 3), rest, ["opacity"], numbered("scale", 3), numbered("rot", 4)]
+def says_z_is_up(path: Path) -> bool:
+    """As nerfstudio's exports do."""
+    with path.open("rb") as file:
+        return "vertical axis: z" in PlyFile(file).comments
 
 
 def read_ply(path: Path) -> Gaussians:
-    with path.open("rb") as file:
-        try:
-            count, layout = _read_header(file)
-        except (ValueError, LookupError) as error:
-            raise InputError(f"{path} is not a binary splat PLY. Export it again as a plain binary PLY.") from error
-        present = layout.names or ()
-        terms = 1 + sum(name.startswith("f_rest_") for name in present) // 3
-        groups = _property_names(terms)
-        missing = [name for group in groups for name in group if name not in present]
-        if missing or terms not in (1, 4, 9, 16):
-            raise InputError(
-                f"{path} lacks {', '.join(missing[:4]) or 'some harmonics'}, so it is a point cloud, a mesh or a "
-                "compressed splat. Give a plain Gaussian splat PLY."
+    with reading(path), path.open("rb") as file:
+        ply = PlyFile(file)
+        if not _is_splat(ply):
+            kind = "a mesh" if "face" in ply.elements and ply.elements["face"].count else "a plain point cloud"
+            raise Unusable(
+                f"is {kind}, not a Gaussian splat: its points have no scale or rotation. "
+                "Give the splat that your trainer exports, or the photos."
             )
-        if not 0 <= count * layout.itemsize <= path.stat().st_size - file.tell():
-            raise InputError(f"{path} is cut short: its header promises {count} Gaussians. Copy it again.")
-        table = np.fromfile(file, layout, count)
+        vertices = ply.elements["vertex"]
+        check_count(vertices.count, ply.size)
+        ply.check_size()
+        return compressed_ply.read(ply) if "packed_position" in vertices.types else _read_plain(ply, vertices)
 
-    def columns(names: list[str]) -> Array:
-        return recfunctions.structured_to_unstructured(table[names], np.float32) if names else np.empty((count, 0))
 
-    means, base, rest, opacity, log_scales, quats = map(columns, groups)
-    sh = np.empty((count, terms, 3), np.float32)
-    sh[:, 0], sh[:, 1:] = base, rest.reshape(count, 3, terms - 1).transpose(0, 2, 1)  # the file goes colour by colour
-    return Gaussians(means, log_scales, quats, opacity[:, 0], sh)
+def _is_splat(ply: PlyFile) -> bool:
+    return "vertex" in ply.elements and bool(ply.elements["vertex"].types.keys() & {"rot_0", "packed_rotation"})
+
+
+def _sources(vertices: Element) -> list[list[str]]:
+    """The properties behind each of COLUMNS."""
+    present = vertices.types
+    # 2DGS stores two scales, and round Gaussians one. Repeats hold the place of the others.
+    scales = numbered("scale", 3 if "scale_2" in present else 2 if "scale_1" in present else 1)
+    opacity = "opacity_linear" if "opacity_linear" in present and "opacity" not in present else "opacity"
+    base = _RGB if "red" in present and "f_dc_0" not in present else numbered("f_dc", 3)
+    sources = [["x", "y", "z"], (scales * 3)[:3], numbered("rot", 4), [opacity], base + rest_names(vertices)]
+    if missing := [name for names in sources for name in names if name not in present]:
+        raise Unusable(f"lacks the properties {', '.join(missing)}. Export it again as a standard splat PLY.")
+    return sources
+
+
+def _read_plain(ply: PlyFile, vertices: Element) -> Gaussians:
+    sources, present = _sources(vertices), list(vertices.types)
+    g = blank(vertices.count, len(sources[-1]) // 3, antialiased=ply.antialiased)
+    targets = [
+        (getattr(g, column).reshape(len(g), len(names)), np.array([present.index(name) for name in names]))
+        for column, names in zip(COLUMNS, sources, strict=True)
+    ]
+    others = [name for name in present if _EXTRA_NAME.fullmatch(name) and name not in sources[-1]]
+    extras = np.empty(len(g), [(name, vertices.types[name]) for name in others])
+    for rows, records in ply.rows(vertices):
+        table = floats(records)
+        for target, order in targets:
+            np.take(table, order, axis=1, out=target[rows], mode="clip")  # the default mode copies twice
+        if others:
+            extras[rows] = records[others]
+    if "scale_1" in present and "scale_2" not in present:
+        g.log_scales[:, 2] = FLAT
+    if "opacity" not in present:
+        g.opacity_logits[:] = logits_of(g.opacity_logits)
+    if "f_dc_0" not in present:
+        g.sh[:, 0] = base_harmonic(g.sh[:, 0] / {"u1": 255, "u2": 65535}.get(vertices.types["red"], 1))
+    # Normals that are all zero only fill the standard layout, and are written again as such.
+    if not any(extras[name].any() for name in _NORMALS if name in others):
+        others = [name for name in others if name not in _NORMALS]
+    return replace(g, extras=extras[others].astype([(name, vertices.types[name]) for name in others])) if others else g
 
 
 def write_ply(path: Path, gaussians: Gaussians) -> None:
-    g, terms = gaussians, gaussians.sh.shape[1]
-    properties = [f"property float {name}" for group in _property_names(terms) for name in group]
-    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(g)}", *properties, "end_header", ""]
-    parts = g.means, g.sh[:, 0], *g.sh[:, 1:].transpose(2, 0, 1), g.opacity_logits[:, None], g.log_scales, g.quats
+    """Binary, in the original trainer's order, which the strictest importers need. Extras follow."""
+    g, extra_types = gaussians, _extra_types(gaussians.extras)
+    rest = numbered("f_rest", 3 * (g.sh.shape[1] - 1))
+    after_normals = [*numbered("f_dc", 3), *rest, "opacity", *numbered("scale", 3), *numbered("rot", 4)]
+    types = dict.fromkeys(["x", "y", "z", *_NORMALS, *after_normals], "f4") | extra_types
+    header = ["ply", "format binary_little_endian 1.0", *["comment SplatRenderMode: mip"] * g.antialiased]
+    header += [f"element vertex {len(g)}", *(f"property {TYPE_NAMES[code][0]} {name}" for name, code in types.items())]
+    layout = np.dtype([(name, "<" + code) for name, code in types.items()])
     with path.open("wb") as file:
-        file.write("\n".join(header).encode())
-        file.write(np.concatenate(parts, axis=1, dtype="<f4").tobytes())
+        file.write("\n".join([*header, "end_header", ""]).encode("latin-1"))
+        for rows in blocks(len(g)):
+            records = np.zeros(rows.stop - rows.start, layout)
+            sh, logits = g.sh[rows], g.opacity_logits[rows, None]
+            pieces = sh[:, 0], *sh[:, 1:].transpose(2, 0, 1), logits, g.log_scales[rows], g.quats[rows]
+            _run(records, "x", 3)[:] = g.means[rows]
+            np.concatenate(pieces, axis=1, out=_run(records, "f_dc_0", len(after_normals)))
+            if g.extras is not None:
+                records[list(extra_types)] = g.extras[rows]
+            file.write(records.data)
 
 
-def _read_header(file: BinaryIO) -> tuple[int, np.dtype[np.void]]:
-    """The count and the row layout of the vertices, which must come first."""
-    lines: list[list[str]] = []
-    while (line := file.readline(_MAX_HEADER)).strip() != b"end_header":
-        if not line or file.tell() > _MAX_HEADER:
-            raise ValueError("no header")
-        lines.append(line.decode("latin-1").split())
-    (magic,), (_, encoding, _), (_, element, count), *rest = (
-        words for words in lines if words and words[0] not in ("comment", "obj_info")
-    )
-    if (magic, element) != ("ply", "vertex"):
-        raise ValueError("no vertices")
-    fields = []
-    for words in rest:
-        if words[0] == "element":
-            break
-        fields.append((words[2], _BYTE_ORDERS[encoding] + _TYPES[words[1]]))
-    return int(count), np.dtype(fields)
+def _run(records: Array, first: str, count: int) -> Array:
+    """A view of `count` neighbouring float properties."""
+    start = np.dtype(records.dtype).fields[first][1]  # type: ignore[index]
+    return records.view(np.uint8).reshape(len(records), -1)[:, start : start + 4 * count].view("<f4")
+
+
+def _extra_types(extras: Array | None) -> dict[str, str]:
+    types = {} if extras is None else {name: extras.dtype[name].str[1:] for name in extras.dtype.names or ()}
+    for name, code in types.items():
+        if code not in TYPE_NAMES or not _EXTRA_NAME.fullmatch(name):
+            raise InputError(
+                f"A PLY cannot hold the extra property {name!r}. Give it a name of one word that the splat does not "
+                "use, and a float or an integer of up to 32 bits."
+            )
+    return types

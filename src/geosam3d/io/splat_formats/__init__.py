@@ -1,0 +1,1 @@
+"""Splat formats, a file each. `geosam3d.io.splats` picks among them."""
