@@ -16,16 +16,19 @@ DEMO_CLICK = gs.Click(frame=26, x=195, y=235)
 
 
 def reconstruct(
-    source: Annotated[Path, Argument(help="A video, or a folder of photos.")],
+    source: Annotated[Path, Argument(help="A video, a folder of photos, a posed data set or a splat.")],
     output: Annotated[Path, Option("--output", "-o", help="The scene folder to make.")],
     preset: Preset = "default",
     hold_out: Annotated[int, Option(help="Keep every Nth frame out of the fit, to measure on.")] = 0,
+    cameras: Annotated[Path | None, Option(help="A splat's cameras: a COLMAP model or a JSON file.")] = None,
+    images: Annotated[Path | None, Option(help="The folder of the posed photos, if not beside the cameras.")] = None,
+    up: Annotated[str | None, Option(help="Which way is up in a splat or posed data: +z, -y, or X,Y,Z.")] = None,
     depth_prior: Annotated[str | None, Option(help="Depth Anything V2 weights: a hub name or a folder.")] = None,
     overwrite: Overwrite = False,
     device: Device = "auto",
     sam: Sam = None,
 ) -> None:
-    """Turn footage into a scene that is ready to click."""
+    """Turn footage or a splat into a scene that is ready to click."""
     with progress_bars() as listener:
         scene = gs.reconstruct(
             source,
@@ -33,6 +36,9 @@ def reconstruct(
             preset=preset,
             hold_out=hold_out,
             overwrite=overwrite,
+            cameras=cameras,
+            images=images,
+            up=up,
             device=device,
             sam=sam,
             depth_prior=depth_prior,

@@ -2,6 +2,7 @@
 
 import os
 import uuid
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,14 @@ import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
+
+MAX_ARRAY_BYTES = 2 << 30  # in one .npz file, unpacked
+
+
+def flush(path: Path) -> None:
+    """Wait until a file is on the disk."""
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
 
 
 @contextmanager
@@ -20,18 +29,18 @@ def replacing(path: Path) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft
-            with draft.open("rb+") as file:
-                os.fsync(file.fileno())
+            flush(draft)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Check the path and the free space.") from error
+        cause = error.strerror or error
+        raise InputError(f"Cannot write {path}: {cause}. Check the path and the free space.") from error
 
 
 def check_free(path: Path, overwrite: bool) -> None:
     """Refuse to replace a file unasked."""
-    if path.exists() and not overwrite:
+    if os.path.lexists(path) and not overwrite:
         raise InputError(f"{path} already exists. Choose another name, or ask to overwrite it.")
 
 
@@ -41,7 +50,16 @@ def save_arrays(path: Path, arrays: dict[str, Array], *, compress: bool = False)
         (np.savez_compressed if compress else np.savez)(draft, allow_pickle=False, **arrays)
 
 
-def load_arrays(path: Path) -> dict[str, Array]:
-    """Read a whole .npz file."""
-    with np.load(path) as file:
-        return dict(file)
+def load_arrays(path: Path, *names: str) -> dict[str, Array]:
+    """Read the named arrays of an .npz file, or all. Pickles are refused, and so is an archive that would blow up."""
+    with zipfile.ZipFile(path) as archive:
+        members = {each.filename.removesuffix(".npy"): each for each in archive.infolist()}
+        # Other methods of compression unpack without a bound.
+        plain = all(each.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for each in members.values())
+        if not plain or sum(each.file_size for each in members.values()) > MAX_ARRAY_BYTES:
+            raise ValueError("the archive may unpack to more than the limit")
+        arrays = {}
+        for name in names or members:
+            with archive.open(members[name]) as file:
+                arrays[name] = np.lib.format.read_array(file, allow_pickle=False)
+        return arrays

@@ -1,35 +1,59 @@
 """scene.json: what a scene is, and how it was made."""
 
 import json
+import math
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from geosam3d.core.errors import SceneError
 from geosam3d.core.report import QualityReport
 from geosam3d.io.atomic import replacing
 
 FORMAT_VERSION = 1
+MAX_BYTES = 1 << 20
+
+
+def printable(text: object) -> str:
+    """Without the control codes that would steer a terminal, or the stray bytes that JSON cannot hold."""
+    return "".join(each if each.isprintable() else " " for each in str(text))
+
+
+Text = Annotated[str, BeforeValidator(printable)]
 
 
 class Manifest(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     format: Literal["geosam3d-scene"] = "geosam3d-scene"
     version: int = FORMAT_VERSION
-    source: str  # the name of the file or folder, without its path
+    source: Text  # the name of the file or folder, without its path
     recipe: str  # a digest of the source's content and the settings
-    preset: str
-    hold_out: int
-    footage: str  # the stored copy of the frames, relative to the scene
+    preset: Text
+    hold_out: int = Field(ge=0, lt=1 << 31)
+    footage: str | None = Field(pattern=r"^footage/\w[\w.]*$")  # the stored frames; None where they are renderings
     gaussians_key: str  # a digest of the Gaussians, which every object repeats
-    report: QualityReport
-    seconds: dict[str, float]  # by stage
+    report: QualityReport | None  # None for a splat that was imported and not fitted
+    seconds: dict[Text, float]  # by stage
+    up: tuple[float, float, float] = (0, 0, 1)  # of unit length, in the scene's coordinates
+    scale: float = Field(default=1, gt=0)  # the median depth of the views, in scene units
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        warnings = self.report.warnings if self.report else ()
+        if abs(math.hypot(*self.up) - 1) > 1e-3 or not all(map(str.isprintable, warnings)):
+            raise ValueError("up is not of unit length, or a warning holds control codes")
+        return self
+
+    @staticmethod
+    def is_one(path: Path) -> bool:
+        """Whether `path` is a manifest, perhaps a damaged one, and not another program's file of that name."""
+        return b'"geosam3d-scene"' in _head(path)
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        record = json.loads(path.read_bytes())
+        record = json.loads(_head(path))
         if record["format"] == "geosam3d-scene" and record["version"] > FORMAT_VERSION:
             raise SceneError(
                 f"{path.parent} has format version {record['version']}, and this release reads up to "
@@ -40,3 +64,8 @@ class Manifest(BaseModel):
     def write(self, path: Path) -> None:
         with replacing(path) as draft:
             draft.write_text(self.model_dump_json(indent=1), encoding="utf-8")
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(MAX_BYTES)

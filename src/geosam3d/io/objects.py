@@ -9,9 +9,11 @@ import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
-from geosam3d.core.prompts import Box, Click, Mask, Scribble, Text
+from geosam3d.core.prompts import Box, Click, Mask, Prompt, Scribble, Text
 from geosam3d.core.selection import Selection
 from geosam3d.io.atomic import load_arrays, save_arrays
+from geosam3d.io.frames import check_camera
+from geosam3d.io.manifest import printable
 
 _KINDS = {kind.__name__: kind for kind in (Click, Box, Mask, Scribble, Text, Camera)}
 
@@ -34,8 +36,7 @@ def write_object(path: Path, name: str, selection: Selection) -> None:
 
 
 def read_name(path: Path) -> str:
-    with np.load(path) as file:
-        return str(json.loads(str(file["details"]))["name"])
+    return str(json.loads(str(load_arrays(path, "details")["details"]))["name"])
 
 
 def read_object(path: Path) -> Selection:
@@ -45,8 +46,15 @@ def read_object(path: Path) -> Selection:
         if "array" in record:
             return arrays[record["array"]]
         values = {key: tuple(value) if isinstance(value, list) else value for key, value in record.items()}
-        return _KINDS[values.pop("kind")](**values) if "kind" in values else values
+        value = _KINDS[values.pop("kind")](**values) if "kind" in values else values
+        if isinstance(value, Camera):
+            check_camera(value)
+        return value
 
     details = json.loads(str(arrays["details"]), object_hook=decode)
-    del details["name"]
-    return Selection(arrays["probability"], **details)
+    probability, prompts, doubt = arrays["probability"], tuple(details["prompts"]), details["doubt"]
+    if probability.dtype != np.float32 or probability.ndim != 1 or not all(isinstance(p, Prompt) for p in prompts):
+        raise ValueError("not a selection")
+    return Selection(
+        probability, details["scene_key"], prompts, float(details["confidence"]), doubt and printable(doubt)
+    )

@@ -21,19 +21,22 @@ PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".heic", ".heif", ".avif", ".webp", "
 FORMATS = ("JPEG", "PNG", "HEIF", "AVIF", "WEBP", "TIFF", "BMP")
 SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 FINGERPRINT_BYTES = 1 << 16
+MAX_PHOTOS = 10_000
 # JPEG markers. Of the application segments, only APP0 and APP14 bear on the pixels.
 START_OF_SCAN, END_OF_IMAGE, EXIF_SEGMENT = 0xDA, b"\xff\xd9", b"\xff\xe1"
 METADATA_MARKERS = {*range(0xE1, 0xEE), 0xEF, 0xFE}
 
 
 class Photos(Footage):
-    """The photos directly inside a folder, in natural name order."""
+    """The given `files`, or the photos directly inside a folder in natural name order."""
 
     is_video = False
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, files: list[Path] | None = None) -> None:
         self.path = path
-        self.files = sorted(filter(_is_photo, path.resolve().iterdir()), key=_natural_order)
+        self.files = files or sorted(filter(is_photo, path.resolve().iterdir()), key=natural_order)
+        if len(self.files) > MAX_PHOTOS:
+            raise InputError(f"{path} has {len(self.files):,} photos, and the limit is {MAX_PHOTOS:,}. Use fewer.")
         if not self.files:
             raise InputError(f"There are no photos in {path}. Give the folder that holds the JPEG, PNG or HEIC files.")
         self._sizes = [_shown_size(file) for file in self.files]
@@ -58,10 +61,13 @@ class Photos(Footage):
         for frame, file in enumerate(self.files):
             with _opened(file) as image:
                 is_jpeg, orientation = image.format in ("JPEG", "MPO"), _orientation(image)
-            if is_jpeg:
+            if self._is_altered(frame):
+                pixels = self._pixels(frame, self._sizes[frame], gray=False)
+                Image.fromarray(pixels).save(target / f"{frame:05}.jpg", quality=95, subsampling=0)
+            elif is_jpeg:
                 (target / f"{frame:05}.jpg").write_bytes(_bare_jpeg(file, orientation))
             else:
-                pixels = _decode(file, self._sizes[frame], gray=False)
+                pixels = self._pixels(frame, self._sizes[frame], gray=False)
                 Image.fromarray(pixels).save(target / f"{frame:05}.png", compress_level=1)
         return target
 
@@ -69,14 +75,21 @@ class Photos(Footage):
         return self._sizes[frame]
 
     def _read(self, sizes: dict[int, tuple[int, int]], gray: bool) -> Iterator[tuple[int, Array]]:
-        return ((frame, _decode(self.files[frame], size, gray)) for frame, size in sizes.items())
+        return ((frame, self._pixels(frame, size, gray)) for frame, size in sizes.items())
+
+    def _pixels(self, frame: int, size: tuple[int, int], gray: bool) -> Array:
+        return _decode(self.files[frame], size, gray)
+
+    def _is_altered(self, frame: int) -> bool:
+        """Whether `_pixels` differs from the file."""
+        return False
 
 
-def _is_photo(file: Path) -> bool:
+def is_photo(file: Path) -> bool:
     return file.suffix.lower() in PHOTO_SUFFIXES and not file.name.startswith(".") and file.is_file()
 
 
-def _natural_order(file: Path) -> tuple[list[int | str], str]:
+def natural_order(file: Path) -> tuple[list[int | str], str]:
     parts = re.split(r"(\d+)", file.name.casefold())
     return [int(part) if part.isdecimal() else part for part in parts], file.name
 
@@ -103,11 +116,17 @@ def _orientation(image: Image.Image) -> int:
     return int(orientation) if orientation in range(1, 9) else 1
 
 
-def _shown_size(file: Path) -> tuple[int, int]:
+def stored_layout(file: Path) -> tuple[tuple[int, int], int]:
+    """The size of the pixels as they are stored, and the EXIF orientation that a viewer applies to them."""
     with _opened(file) as image:
-        # Pillow turns a TIFF by itself, and reports the turned size.
-        sideways = image.format != "TIFF" and _orientation(image) in SIDEWAYS_ORIENTATIONS
-        return image.size[::-1] if sideways else image.size
+        orientation = _orientation(image)
+        turned = image.format == "TIFF" and orientation in SIDEWAYS_ORIENTATIONS  # Pillow reports its turned size
+        return image.size[::-1] if turned else image.size, orientation
+
+
+def _shown_size(file: Path) -> tuple[int, int]:
+    size, orientation = stored_layout(file)
+    return size[::-1] if orientation in SIDEWAYS_ORIENTATIONS else size
 
 
 def _decode(file: Path, size: tuple[int, int], gray: bool) -> Array:

@@ -1,26 +1,35 @@
 """The scene folder."""
 
 import hashlib
+import os
 import re
 import unicodedata
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from tokenize import TokenError
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from geosam3d.core.errors import InputError, SceneError
+from geosam3d.core.errors import GeoSamError, InputError, SceneError
 from geosam3d.core.gaussians import COLUMNS, Gaussians
 from geosam3d.core.selection import Selection
+from geosam3d.io.footage import Footage, open_footage
 from geosam3d.io.manifest import Manifest
 from geosam3d.io.objects import read_name, read_object, write_object
 
 MANIFEST, GAUSSIANS, POSES, FOOTAGE = "scene.json", "gaussians.ply", "cameras.npz", "footage"
-EXPOSURE, OBJECTS, CACHE, LOCK = "exposure.npz", "objects", "cache", ".lock"
+EXPOSURE, OBJECTS, CACHE, LOCK, BUILDING = "exposure.npz", "objects", "cache", ".lock", ".building"
+CONTENTS = (OBJECTS, CACHE, FOOTAGE, GAUSSIANS, POSES, EXPOSURE)
+PATIENCE = 60  # seconds to wait for another process before a change to the objects is refused
 MAX_NAME = 200
-DAMAGE = (OSError, ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
+DAMAGE = (
+    *(OSError, EOFError, zipfile.BadZipFile, zlib.error),
+    *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError),
+    *(SyntaxError, TokenError, MemoryError, RuntimeError),  # from the headers of arrays and archives
+)
 
 
 def digest(*parts: object) -> str:
@@ -32,12 +41,30 @@ def gaussians_key(gaussians: Gaussians) -> str:
     return digest(*(hashlib.sha256(getattr(gaussians, name)).hexdigest() for name in COLUMNS))
 
 
+@contextmanager
+def locked(scene: Path, patience: float) -> Iterator[None]:
+    """The right to change a scene. The system takes it back from a process that dies."""
+    try:
+        scene.mkdir(parents=True, exist_ok=True)
+        if (scene / LOCK).is_symlink():
+            (scene / LOCK).unlink()
+        with FileLock(scene / LOCK, timeout=patience):
+            yield
+    except Timeout:
+        raise SceneError(f"Another process is working in {scene}. Wait for it, or choose another folder.") from None
+    except OSError as error:
+        cause = error.strerror or error
+        raise SceneError(f"Cannot write in {scene}: {cause}. Check its permissions and the free space.") from error
+
+
 class SceneStore:
     """Reads a finished scene, and keeps its named objects."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         if not (folder / MANIFEST).is_file():
+            if (folder / BUILDING).is_dir():
+                raise SceneError(f"The scene at {folder} is not finished. Run the same reconstruct command again.")
             raise SceneError(f"There is no scene at {folder}. Make one with: geosam3d reconstruct VIDEO -o SCENE")
         with self.reading(MANIFEST) as path:
             self.manifest = Manifest.read(path)
@@ -45,7 +72,8 @@ class SceneStore:
     def path(self, name: str) -> Path:
         """A path in the scene. Someone else's scene cannot point outside itself, by name or by link."""
         path = self.folder / name
-        if not path.resolve().is_relative_to(self.folder.resolve()):
+        inside = Path(os.path.realpath(path)).is_relative_to(self.folder.resolve())
+        if not inside or (path.exists() and not (path.is_file() or path.is_dir())):  # a pipe or a device
             raise SceneError(f"{path} leads out of the scene's folder, so it is not used. Put the real file there.")
         return path
 
@@ -59,20 +87,44 @@ class SceneStore:
                 f"{self.folder / name} is missing or damaged. Restore it from a copy, or reconstruct the scene again."
             ) from error
 
+    def footage(self) -> Footage | None:
+        """The stored frames, if the scene has any."""
+        if self.manifest.footage is None:
+            return None
+        with self.reading(self.manifest.footage) as path:
+            for file in path.iterdir() if path.stat() and path.is_dir() else ():
+                self.path(f"{self.manifest.footage}/{file.name}")
+            return open_footage(path)
+
+    def record_seconds(self, stage: str, seconds: float) -> None:
+        """Note how long a stage took, the first time. A scene that is read-only goes without."""
+        if stage not in self.manifest.seconds:
+            with suppress(GeoSamError), self._changing():
+                update = {"seconds": self.manifest.seconds | {stage: round(seconds, 2)}}
+                self.manifest = self.manifest.model_copy(update=update)
+                self.manifest.write(self.folder / MANIFEST)
+
     def object_names(self) -> list[str]:
         names = []
         for file in self.path(OBJECTS).glob("[!.]*.npz"):
-            with self.reading(f"{OBJECTS}/{file.name}") as path:
-                names.append(read_name(path))
+            with self.reading(f"{OBJECTS}/{file.name}") as path, suppress(FileNotFoundError):  # deleted just now
+                name = read_name(path)
+                if not _is_name(name):
+                    raise ValueError("not a name")
+                if _object_file(name) != f"{OBJECTS}/{file.name}":
+                    raise SceneError(f"{path} was renamed. Move it away, or call it {_object_file(name)} again.")
+                names.append(name)
         return sorted(names)
 
     def check_not_own(self, path: Path) -> None:
-        """Refuse to write an export over the scene's own Gaussians."""
-        if path.exists() and path.samefile(self.path(GAUSSIANS)):
-            raise InputError(f"{path} is the scene itself. Export to another file.")
+        """Refuse to write an export over the scene's own files, or among them."""
+        own = [self.folder / name for name in (MANIFEST, LOCK, BUILDING, *CONTENTS)]
+        places = [place for place in (path.resolve(), *path.resolve().parents) if place.exists()]
+        if any(file.exists() and place.samefile(file) for file in own for place in places):
+            raise InputError(f"{path} is part of the scene itself. Export to another file.")
 
     def preview_path(self, name: str) -> Path:
-        return self.path(_object_file(name)).with_suffix(".png")
+        return self.path(_object_file(name).removesuffix(".npz") + ".png")
 
     def check_unused(self, name: str, overwrite: bool) -> None:
         """Raise unless an object can be saved as `name`."""
@@ -81,21 +133,29 @@ class SceneStore:
             raise SceneError(f"The scene already has an object {name!r}. Choose another name, or ask to overwrite it.")
 
     def save_object(self, name: str, selection: Selection, overwrite: bool) -> None:
-        try:
-            with FileLock(self.path(LOCK)):
-                self.check_unused(name, overwrite)
-                self.preview_path(name).unlink(missing_ok=True)
-                write_object(self.path(_object_file(name)), name, selection)
-        except OSError as error:
-            raise SceneError(f"Cannot save in {self.folder}: {error.strerror}. Check its permissions.") from error
+        with self._changing():
+            self.check_unused(name, overwrite)
+            self.preview_path(name).unlink(missing_ok=True)
+            write_object(self.path(_object_file(name)), name, selection)
 
     def load_object(self, name: str) -> Selection:
         with self.reading(self._existing(name)) as path:
             return read_object(path)
 
     def delete_object(self, name: str) -> None:
-        self.path(self._existing(name)).unlink()
-        self.preview_path(name).unlink(missing_ok=True)
+        with self._changing():
+            self.path(self._existing(name)).unlink()
+            self.preview_path(name).unlink(missing_ok=True)
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """The lock on a scene that is still the one that was opened."""
+        if not self.folder.is_dir():
+            raise SceneError(f"{self.folder} was moved or deleted since it was opened. Open the scene again.")
+        with locked(self.folder, PATIENCE):
+            if SceneStore(self.folder).manifest.gaussians_key != self.manifest.gaussians_key:
+                raise SceneError(f"{self.folder} was rebuilt since it was opened. Open it again, and segment there.")
+            yield
 
     def _existing(self, name: str) -> str:
         if not self.path(_object_file(name)).exists():
@@ -104,8 +164,14 @@ class SceneStore:
         return _object_file(name)
 
 
+def _is_name(name: str) -> bool:
+    return (
+        bool(name.strip()) and len(name) <= MAX_NAME and not any(unicodedata.category(c) in ("Cc", "Cs") for c in name)
+    )
+
+
 def check_name(name: str) -> None:
-    if not name.strip() or len(name) > MAX_NAME or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
+    if not _is_name(name):
         raise InputError(f"An object's name needs 1 to {MAX_NAME} characters and no control codes. Choose another.")
 
 

@@ -5,6 +5,7 @@ import threading
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -23,6 +24,7 @@ SEEKABLE_FORMATS = ("mov", "matroska")  # their packets carry exact display time
 HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 MIN_FRAMES_SKIPPED_BY_SEEK = 16  # a seek empties the decoder's pipeline
 MAX_MISSING_SECONDS = 0.5
+MAX_FRAMES, MAX_SIDE = 500_000, 8192
 
 _tone_mapper, _tone_mapper_lock = VideoReformatter(), threading.Lock()  # shared, as its tables take seconds to build
 
@@ -37,6 +39,7 @@ class Video(Footage):
         self._file = path.resolve()
         with self._open() as (container, stream):
             self._format = container.format.name.split(",")[0]
+            self._check_limits(stream.frames, stream.width, stream.height)
             self._index(container, stream)
         with self._open() as (container, stream):
             first = next(container.decode(stream), None)
@@ -58,11 +61,10 @@ class Video(Footage):
             target = folder / ("video.mov" if quicktime else f"video{SUFFIX_OF_FORMAT[self._format]}")
             with av.open(f"file:{target.resolve()}", "w") as output:
                 copy = output.add_stream_from_template(stream, opaque=True)
-                for packet in container.demux(stream):
-                    if packet.size:
-                        packet.stream = copy
-                        packet.dts = None if packet.dts is None else packet.dts - self._decode_lag
-                        output.mux(packet)
+                for packet in islice((each for each in container.demux(stream) if each.size), self._needed_packets):
+                    packet.stream = copy
+                    packet.dts = None if packet.dts is None else packet.dts - self._decode_lag
+                    output.mux(packet)
         return target
 
     def _size(self, frame: int) -> tuple[int, int]:
@@ -115,6 +117,7 @@ class Video(Footage):
             if packet.is_corrupt:
                 raise self._damaged("it is cut short or damaged")
             packets += 1
+            self._check_limits(packets)
             if packet.pts is not None and packet.dts is not None:
                 self._decode_lag = max(self._decode_lag, packet.dts - packet.pts)
             time = packet.pts or 0
@@ -124,6 +127,7 @@ class Video(Footage):
                 entry_times.append(time)
             if entry_times and time >= entry_times[0] and not packet.is_discard:
                 times.append(time)
+                self._needed_packets = packets  # what follows the last frame shown was trimmed off
         if not times:
             raise self._damaged("it holds no frames")
         if self._is_cut_short(stream, packets, end):
@@ -132,6 +136,12 @@ class Video(Footage):
         self._seekable = self._format in SEEKABLE_FORMATS and len(set(times)) == len(times)
         entries = np.searchsorted(self._times, entry_times).tolist() if self._seekable else []
         self._entries: list[int] = sorted({0, *entries})
+
+    def _check_limits(self, frames: int, *sides: int) -> None:
+        if frames > MAX_FRAMES:
+            raise InputError(f"{self.path} has more frames than the limit of {MAX_FRAMES:,}. Trim it.")
+        if max(sides, default=0) > MAX_SIDE:
+            raise InputError(f"{self.path} has frames larger than the limit of {MAX_SIDE} pixels a side. Shrink it.")
 
     def _is_cut_short(self, stream: av.VideoStream, packets: int, end: int) -> bool:
         if self._format == "mov":
@@ -145,8 +155,11 @@ class Video(Footage):
     @contextmanager
     def _open(self) -> Iterator[tuple[InputContainer, av.VideoStream]]:
         options = {"protocol_whitelist": "file", "format_whitelist": ",".join(SUFFIX_OF_FORMAT)}
+        decoding = {"max_pixels": str((MAX_SIDE + 128) ** 2)}  # holds even where the header lies; decoders pad a little
         try:
-            container = av.open(f"file:{self._file}", container_options=options, metadata_errors="ignore")
+            container = av.open(
+                f"file:{self._file}", options=decoding, container_options=options, metadata_errors="ignore"
+            )
         except av.FFmpegError as error:
             cause = error.strerror if isinstance(error, OSError) else "it is cut short, or is not a video"
             raise self._damaged(str(cause)) from error
@@ -154,6 +167,7 @@ class Video(Footage):
             stream = container.streams.best("video")
             if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
                 raise self._damaged("it has no video track in a known codec")
+            stream.codec_context.options = decoding
             try:
                 yield container, stream
             except av.FFmpegError as error:

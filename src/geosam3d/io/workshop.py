@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from geosam3d.core.errors import CaptureError, SceneError
-from geosam3d.io.atomic import replacing
+from geosam3d.core.errors import CaptureError, GeoSamError, SceneError
+from geosam3d.io.atomic import flush, replacing
 from geosam3d.io.manifest import Manifest
-from geosam3d.io.store import CACHE, FOOTAGE, LOCK, MANIFEST, OBJECTS, SceneStore, digest
+from geosam3d.io.store import BUILDING, CONTENTS, LOCK, MANIFEST, SceneStore, digest, locked
 
-BUILDING = ".building"
+PATIENCE = 3  # seconds: enough for another process to save an object, but not to build a scene
+LAST_STAGE = "objects"  # runs in the published scene
+_DRAFT, _READY = "draft", "ready"
 _CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini", LOCK}
 
 
@@ -29,31 +29,55 @@ class Workshop:
         """The file that `make` writes, unless an earlier run has written it for the same `inputs`."""
         path = self.folder / f"{name}-{digest(inputs)}{suffix}"
         timing = path.with_suffix(".json")
-        if not path.exists():
+        if not (path.exists() and timing.exists()):
             start = time.perf_counter()
             with replacing(path) as draft:
                 make(draft)
-                timing.write_text(json.dumps(round(time.perf_counter() - start, 2)))
+                with replacing(timing) as note:
+                    note.write_text(json.dumps(round(time.perf_counter() - start, 2)))
         self.seconds[name] = json.loads(timing.read_bytes())
         return path
 
-    def publish(self, manifest: Manifest, files: dict[str, Path], footage: Path) -> None:
-        """Put the new scene in place of whatever scene was there. The manifest goes last, and makes it one."""
+    def publish(self, write: Callable[[Path], Manifest]) -> None:
+        """Have `write` fill an empty folder, and put its files in place of whatever scene was there."""
+        draft, ready = self.folder / _DRAFT, self.folder / _READY
+        _remove(draft)
+        draft.mkdir()
+        try:
+            write(draft).write(draft / MANIFEST)
+            for file in filter(Path.is_file, draft.rglob("*")):
+                flush(file)
+        except BaseException:
+            shutil.rmtree(draft, ignore_errors=True)  # a full disk gets its space back
+            raise
+        _remove(ready)
+        draft.rename(ready)
         (self._scene / MANIFEST).unlink(missing_ok=True)
-        for name in (OBJECTS, CACHE, FOOTAGE):
-            if (self._scene / name).exists():
-                shutil.rmtree(self._scene / name)
-        footage.rename(self._scene / FOOTAGE)
-        for name, path in files.items():
-            path.replace(self._scene / name)
-        manifest.write(self._scene / MANIFEST)
+        self.finish()
+
+    def finish(self) -> None:
+        """Move a whole new scene in, once the old manifest is gone. It can be cut off and run again at any step."""
+        ready, cleared = self.folder / _READY, self.folder / _READY / ".cleared"
+        if (self._scene / MANIFEST).exists() or not (ready / MANIFEST).is_file() or ready.is_symlink():
+            return
+        if not cleared.exists():
+            for name in CONTENTS:
+                _remove(self._scene / name)
+            cleared.touch()
+        for name in (*CONTENTS, MANIFEST):  # the manifest goes last, and makes it a scene
+            if (ready / name).exists():
+                (ready / name).rename(self._scene / name)
         shutil.rmtree(self.folder)
 
 
 def is_built(scene: Path, recipe: str, overwrite: bool) -> bool:
     """Whether `scene` already holds what `recipe` makes. Raises if building there would lose anything unasked."""
     if (scene / MANIFEST).is_file():
-        if overwrite and b'"geosam3d-scene"' in (scene / MANIFEST).read_bytes():
+        if overwrite and Manifest.is_one(scene / MANIFEST):
+            with suppress(SceneError):  # a run that was cut off in its last stage has nothing more to overwrite
+                store = SceneStore(scene)
+                unfinished = LAST_STAGE not in store.manifest.seconds and not store.object_names()
+                return unfinished and store.manifest.recipe == recipe
             return False
         if SceneStore(scene).manifest.recipe != recipe:
             raise SceneError(
@@ -61,28 +85,43 @@ def is_built(scene: Path, recipe: str, overwrite: bool) -> bool:
                 "overwrite it, which also deletes its objects."
             )
         return True
-    occupied = scene.is_file() or (scene.is_dir() and any(item.name not in _CLUTTER for item in scene.iterdir()))
-    if occupied and not (scene / BUILDING).is_dir():
+    if (scene / BUILDING / _READY / MANIFEST).is_file():
+        return False
+    names = {item.name for item in scene.iterdir()} - _CLUTTER if scene.is_dir() else set()
+    if scene.is_file() or names & set(CONTENTS) or (names and BUILDING not in names):
         raise SceneError(f"{scene} already holds something that is not a scene. Choose a new or empty folder.")
     return False
 
 
 @contextmanager
 def open_workshop(scene: Path) -> Iterator[Workshop]:
-    """One process at a time. Footage that is refused leaves nothing behind."""
+    """One process at a time. A source that is refused leaves nothing behind."""
     workshop, existed = Workshop(scene), scene.exists()
     try:
-        workshop.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(scene / LOCK, timeout=0):
-            yield workshop
-    except Timeout:
-        raise SceneError(f"Another process is working in {scene}. Wait for it, or choose another folder.") from None
-    except CaptureError:
-        shutil.rmtree(workshop.folder)
-        if not existed:
-            with suppress(OSError):
+        with locked(scene, PATIENCE):
+            if workshop.folder.is_symlink():
+                workshop.folder.unlink()
+            workshop.finish()
+            workshop.folder.mkdir(exist_ok=True)
+            try:
+                yield workshop
+            except CaptureError:
+                shutil.rmtree(workshop.folder)
+                raise
+            finally:
+                with suppress(OSError):
+                    workshop.folder.rmdir()  # only if it holds no finished stage
+    except GeoSamError:
+        with suppress(OSError):
+            if not existed and not workshop.folder.exists() and not (scene / MANIFEST).exists():
                 (scene / LOCK).unlink(missing_ok=True)
                 scene.rmdir()
         raise
-    except OSError as error:
-        raise SceneError(f"Cannot write in {scene}: {error.strerror}. Check the path and the free space.") from error
+
+
+def _remove(path: Path) -> None:
+    """A link goes, and what it points to stays."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

@@ -1,52 +1,66 @@
-"""Footage to a stored scene, stage by stage."""
+"""Footage to fitted Gaussians, stage by stage."""
 
-import shutil
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
+from geosam3d.core.arrays import Array
+from geosam3d.core.errors import CaptureError
 from geosam3d.core.gaussians import COLUMNS, Gaussians
 from geosam3d.core.progress import Listener
-from geosam3d.io.atomic import load_arrays, save_arrays
-from geosam3d.io.footage import Footage
-from geosam3d.io.manifest import Manifest
-from geosam3d.io.ply import write_ply
-from geosam3d.io.store import EXPOSURE, FOOTAGE, GAUSSIANS, POSES, gaussians_key
+from geosam3d.io.atomic import load_arrays
+from geosam3d.io.source import Source
 from geosam3d.io.workshop import Workshop
 from geosam3d.models import DepthPrior
 from geosam3d.recon.depth import CONFIRMED, DepthMap, estimate_depth
 from geosam3d.recon.exposure import Exposure
 from geosam3d.recon.fit import fit_gaussians
+from geosam3d.recon.moving import moved
 from geosam3d.recon.poses import Poses, estimate_poses
 from geosam3d.recon.presets import PRESETS
+from geosam3d.recon.product import Product
 from geosam3d.recon.quality import check_coverage, judge
 from geosam3d.recon.seeding import seed_gaussians
+from geosam3d.recon.sfm.adopting import adopt_poses
+from geosam3d.recon.sfm.upright import Similarity, upright
 from geosam3d.recon.views import View, load_views
 
+MAX_OFFSET = 4000  # median depths from the origin, where float32 still resolves a fraction of a pixel
 _MAPS = [field.name for field in fields(DepthMap)[1:]]
 
 
-def build_scene(
-    footage: Footage,
+def fit_scene(
+    source: Source,
     workshop: Workshop,
     *,
     recipe: str,
     preset: str,
     hold_out: int,
+    up: Array | None,
     depth_prior: DepthPrior | None,
     device: str,
     listener: Listener,
-) -> None:
-    """Run the stages that `workshop` does not hold yet, then publish the scene."""
-    budget = PRESETS[preset]
+) -> Product:
+    """Run the stages that `workshop` does not hold yet. Given poses are kept, and so are their coordinates."""
+    budget, footage = PRESETS[preset], source.footage
+    assert footage is not None
 
     def find_poses(path: Path) -> None:
-        estimate_poses(footage, keyframes=budget.keyframes, hold_out=hold_out, listener=listener).save(path)
+        if source.given:
+            adopt_poses(footage, source.given, keyframes=budget.keyframes, hold_out=hold_out, listener=listener).save(
+                path
+            )
+        else:
+            estimate_poses(footage, keyframes=budget.keyframes, hold_out=hold_out, listener=listener).save(path)
 
-    poses_file = workshop.stage("poses", (footage.fingerprint(), budget.keyframes, hold_out), ".npz", find_poses)
-    poses = Poses.load(poses_file)
+    poses_file = workshop.stage("poses", (source.fingerprint(), budget.keyframes, hold_out), ".npz", find_poses)
+    poses = kept = Poses.load(poses_file)
+    world = _normalising(kept, up) if source.given else Similarity(np.eye(3), np.zeros(3), 1)
+    if source.given:
+        cameras = {frame: world.camera(camera) for frame, camera in kept.cameras.items()}
+        poses = replace(kept, cameras=cameras, points=world.points(kept.points))
 
     @cache
     def views() -> list[View]:
@@ -77,21 +91,17 @@ def build_scene(
     gaussians = Gaussians(*(fitted[name] for name in COLUMNS))
     report = judge(poses, coverage, float(fitted["psnr"].mean()), float((fitted["moving"] > 0.002).mean()))
 
-    write_ply(workshop.folder / GAUSSIANS, gaussians)
-    save_arrays(workshop.folder / EXPOSURE, vars(Exposure(np.array(poses.keyframes), fitted["gains"], fitted["grids"])))
-    copies = workshop.folder / FOOTAGE
-    shutil.rmtree(copies, ignore_errors=True)
-    copies.mkdir()
-    manifest = Manifest(
-        source=footage.path.resolve().name,
-        recipe=recipe,
-        preset=preset,
-        hold_out=hold_out,
-        footage=footage.store(copies).relative_to(workshop.folder).as_posix(),
-        gaussians_key=gaussians_key(gaussians),
-        report=report,
-        seconds=workshop.seconds,
-    )
-    workshop.publish(
-        manifest, {name: workshop.folder / name for name in (GAUSSIANS, EXPOSURE)} | {POSES: poses_file}, copies
-    )
+    exposure = Exposure(np.array(poses.keyframes), fitted["gains"], fitted["grids"])
+    gaussians = moved(gaussians, world.inverse) if source.given else gaussians
+    return Product(gaussians, kept, world.rotation[2], 1 / world.scale, workshop.seconds, exposure, report)
+
+
+def _normalising(poses: Poses, up: Array | None) -> Similarity:
+    """To the coordinates that depth and fitting expect."""
+    world = upright(poses.cameras, poses.points, poses.seen, up)
+    if np.abs(world.origin).max() * world.scale > MAX_OFFSET:
+        raise CaptureError(
+            "The cameras lie so far from the origin that a splat's 32-bit numbers could not hold the scene. "
+            "Subtract an offset from them, as COLMAP's model_aligner does for ENU coordinates."
+        )
+    return world

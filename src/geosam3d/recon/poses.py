@@ -13,7 +13,7 @@ from geosam3d.core.progress import Listener, Notice, Progress, silent
 from geosam3d.io.footage import Footage
 from geosam3d.recon.sfm.bundle import Bundle
 from geosam3d.recon.sfm.checks import check_length
-from geosam3d.recon.sfm.keyframes import blur_of, choose_keyframes
+from geosam3d.recon.sfm.keyframes import MIN_SEEN, blur_of, choose_keyframes
 from geosam3d.recon.sfm.locating import Locator
 from geosam3d.recon.sfm.mapping import build_map
 from geosam3d.recon.sfm.result import Poses
@@ -24,7 +24,7 @@ __all__ = ["Poses", "estimate_poses", "locate"]
 
 LOCATE_BATCH = 50  # frames between two progress events
 CANDIDATES = 6  # mapped frames, the nearest in order, that descriptors are matched against
-MIN_SEEN, ENOUGH_SEEN = 10, 80  # points in a keyframe
+ENOUGH_SEEN = 80  # points in a keyframe
 SURE_PARALLAX = 2.0  # degrees
 
 

@@ -1,16 +1,23 @@
-"""From footage to a scene that is ready to click."""
+"""From footage, posed photos or a splat to a scene that is ready to click."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
+from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
-from geosam3d.core.progress import Listener, Notice, silent
-from geosam3d.io.footage import open_footage
-from geosam3d.io.store import MANIFEST, digest
-from geosam3d.io.workshop import is_built, open_workshop
+from geosam3d.core.progress import Listener, Notice, Progress, silent
+from geosam3d.io.source import Source, open_source
+from geosam3d.io.splats import read_splat
+from geosam3d.io.store import digest, gaussians_key
+from geosam3d.io.workshop import LAST_STAGE, Workshop, is_built, open_workshop
 from geosam3d.models import DepthAnything, Sam2, resolve_device
-from geosam3d.recon.pipeline import build_scene
+from geosam3d.recon.importing import import_splat
+from geosam3d.recon.pipeline import fit_scene
 from geosam3d.recon.presets import preset_named
+from geosam3d.recon.product import Product
 from geosam3d.render.device import render_device
 from geosam3d.scene.catalogue import model_key
 from geosam3d.scene.scene import Scene
@@ -23,42 +30,93 @@ def reconstruct(
     preset: str = "default",
     hold_out: int = 0,
     overwrite: bool = False,
+    cameras: str | Path | None = None,
+    images: str | Path | None = None,
+    up: str | Sequence[float] | None = None,
     device: str = "auto",
     sam: str | Path | None = None,
     depth_prior: str | Path | None = None,
     listener: Listener = silent,
 ) -> Scene:
-    """Build the folder `scene` from a video or a folder of photos. A run that was cut off resumes.
+    """Build the folder `scene` from a video, photos, a posed data set or a splat. A run that was cut off resumes.
 
     With `hold_out=n`, frames n-1, 2n-1, ... get cameras but feed nothing else. `overwrite` replaces an existing
-    scene and its objects, once the new one is whole. `sam` and `depth_prior` are hub names or folders.
+    scene and its objects, once the new one is whole. `cameras` adds poses to a splat, and `images` is the folder of
+    the posed photos. `up`, such as "-y" or a vector, settles which way is up in a splat or posed data. `sam` and
+    `depth_prior` are hub names or folders.
     """
-    folder, footage, device = Path(scene), open_footage(source), resolve_device(device)
+    folder, found, device = Path(scene), open_source(source, cameras, images), resolve_device(device)
     preset_named(preset)
     if hold_out < 0 or hold_out == 1:
         raise InputError(f"hold_out={hold_out} leaves nothing to fit. Give 0 for none, or 2 or more.")
-    recipe = digest(footage.fingerprint(), preset, hold_out, depth_prior and model_key(depth_prior))
-    if not is_built(folder, recipe, overwrite):
-        Sam2(sam or Sam2.DEFAULT, device)  # missing weights fail now, not after a minute's work
-        prior = DepthAnything(depth_prior, device) if depth_prior else None
-        with open_workshop(folder) as workshop:
-            build_scene(
-                footage,
-                workshop,
-                recipe=recipe,
-                preset=preset,
-                hold_out=hold_out,
-                depth_prior=prior,
-                device=render_device(device, silent),
-                listener=listener,
-            )
+    if up is not None and not (found.splat or found.given):
+        raise InputError("Footage has no coordinates of its own, and its scene always has +Z up. Leave out `up`.")
+    direction = None if up is None else _direction(up)
+    _build(found, folder, preset, hold_out, overwrite, direction, device, sam, depth_prior, listener)
     opened = Scene.open(folder, device=device, sam=sam, listener=listener)
     start = time.perf_counter()
     opened.prepare()
-    if "objects" not in opened.seconds:
-        seconds = opened.seconds | {"objects": round(time.perf_counter() - start, 2)}
-        opened.store.manifest = opened.store.manifest.model_copy(update={"seconds": seconds})
-        opened.store.manifest.write(folder / MANIFEST)
-    for warning in opened.report.warnings:
-        listener(Notice(warning))
+    opened.store.record_seconds(LAST_STAGE, time.perf_counter() - start)
+    for note in [*(found.given.notes if found.given else ()), *(opened.report.warnings if opened.report else ())]:
+        listener(Notice(note))
     return opened
+
+
+def _build(
+    source: Source,
+    folder: Path,
+    preset: str,
+    hold_out: int,
+    overwrite: bool,
+    up: Array | None,
+    device: str,
+    sam: str | Path | None,
+    depth_prior: str | Path | None,
+    listener: Listener,
+) -> None:
+    """Leaves the scene's files in `folder`, and nothing in memory."""
+    parts = [source.fingerprint(), preset, hold_out, depth_prior and model_key(depth_prior)]
+    if source.splat:
+        listener(Progress("Importing the splat", 0, 1))
+        gaussians = read_splat(source.splat)
+        parts += [gaussians_key(gaussians), gaussians.antialiased]
+    recipe = digest(*parts, *([] if up is None else up.tolist()))
+
+    def make(workshop: Workshop) -> Product:
+        if source.splat:
+            return import_splat(source, source.splat, gaussians, up, hold_out)
+        return fit_scene(
+            source,
+            workshop,
+            recipe=recipe,
+            preset=preset,
+            hold_out=hold_out,
+            up=up,
+            depth_prior=DepthAnything(depth_prior, device) if depth_prior else None,
+            device=render_device(device, silent),
+            listener=listener,
+        )
+
+    if not is_built(folder, recipe, overwrite):
+        Sam2(sam or Sam2.DEFAULT, device)  # missing weights fail now, not after a minute's work
+        with open_workshop(folder) as workshop:
+            if not is_built(folder, recipe, overwrite):  # another process may have finished it meanwhile
+                product = make(workshop)
+                workshop.publish(lambda draft: product.write(draft, source, recipe, preset, hold_out))
+    if source.splat:
+        listener(Progress("Importing the splat", 1, 1))
+
+
+def _direction(up: str | Sequence[float]) -> Array:
+    axes = {
+        f"{sign}{name}": float(f"{sign}1") * axis
+        for sign in ("", "+", "-")
+        for name, axis in zip("xyz", np.eye(3), strict=True)
+    }
+    try:
+        vector = np.array(axes.get(up.lower(), up.split(",")) if isinstance(up, str) else up, float).reshape(3) + 0.0
+    except (ValueError, TypeError):
+        vector = np.zeros(3)
+    if not 0 < np.linalg.norm(vector) < np.inf:
+        raise InputError(f"{up!r} is not a direction. Give an axis such as +z or -y, or three numbers.")
+    return np.asarray(vector / np.linalg.norm(vector))

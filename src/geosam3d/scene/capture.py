@@ -7,19 +7,20 @@ import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
-from geosam3d.core.errors import InputError, SceneError
+from geosam3d.core.errors import CaptureError, InputError, SceneError
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.prompts import Frame
 from geosam3d.core.selection import Selection
 from geosam3d.features.nodes import Nodes
 from geosam3d.io.atomic import load_arrays
-from geosam3d.io.footage import Footage, open_footage
+from geosam3d.io.footage import Footage
 from geosam3d.io.ply import read_ply
 from geosam3d.io.store import EXPOSURE, GAUSSIANS, POSES, SceneStore, gaussians_key
-from geosam3d.recon.exposure import Exposure
+from geosam3d.recon.exposure import GRID, Exposure
 from geosam3d.recon.poses import Poses, locate
 from geosam3d.recon.sfm.keyframes import choose_keyframes
 from geosam3d.recon.sfm.survey import is_held_out
+from geosam3d.recon.sfm.upright import Similarity, standing_on
 from geosam3d.render import rasterize
 from geosam3d.render.picture import to_picture
 
@@ -29,7 +30,7 @@ class Capture:
 
     def __init__(self, store: SceneStore, device: str) -> None:
         self.store, self.device = store, device
-        self._located = lru_cache(1024)(lambda frame: locate(self.footage, self.poses, frame))
+        self._located = lru_cache(1024)(self._locate)
 
     @cached_property
     def gaussians(self) -> Gaussians:
@@ -43,10 +44,15 @@ class Capture:
     def nodes(self) -> Nodes:
         return Nodes.of(self.gaussians)
 
-    @property
+    @cached_property
     def upright(self) -> Array:
         """(3, 3): turns scene coordinates so that +Z is up."""
-        return np.eye(3)
+        return standing_on(np.array(self.store.manifest.up))
+
+    @property
+    def scale(self) -> float:
+        """The median depth of the views, in scene units."""
+        return self.store.manifest.scale
 
     @cached_property
     def poses(self) -> Poses:
@@ -56,11 +62,35 @@ class Capture:
     @cached_property
     def _exposure(self) -> Exposure:
         with self.store.reading(EXPOSURE) as path:
-            return Exposure(**load_arrays(path))
+            exposure, count = Exposure(**load_arrays(path)), len(self.keyframes)
+            fits = exposure.gains.shape == (count, 3) and exposure.grids.shape == (count, *GRID, 3)
+            if not (fits and exposure.frames.tolist() == self.keyframes and (exposure.grids > 0).all()):
+                raise ValueError("not the exposure of these keyframes")
+            return Exposure(exposure.frames, exposure.gains.astype(np.float32), exposure.grids.astype(np.float32))
 
     @cached_property
-    def footage(self) -> Footage:
-        return open_footage(self.store.path(self.store.manifest.footage))
+    def footage(self) -> Footage | None:
+        """None where the frames are renderings."""
+        footage = self.store.footage()
+        sizes = {frame: (camera.width, camera.height) for frame, camera in self.poses.cameras.items()}
+        if footage and (
+            len(footage) < self.poses.frames_total or any(footage.size(at) != size for at, size in sizes.items())
+        ):
+            raise SceneError(f"{footage.path} no longer matches the scene's cameras. Restore it from a copy.")
+        return footage
+
+    @cached_property
+    def _backdrop(self) -> float:
+        """A grey that an imported splat stands out against."""
+        colours = self.gaussians[:: 1 + len(self.gaussians) // 10_000].colors
+        return 0.15 if np.nanmean(colours) > 0.6 else 0.95
+
+    @cached_property
+    def _unit_keyframes(self) -> dict[int, Camera]:
+        return {frame: self._at_unit_depth(self.poses.cameras[frame]) for frame in self.keyframes}
+
+    def _at_unit_depth(self, camera: Camera) -> Camera:
+        return Similarity(np.eye(3), np.zeros(3), 1 / self.scale).camera(camera)
 
     @property
     def keyframes(self) -> list[int]:
@@ -68,15 +98,24 @@ class Capture:
 
     def spread_cameras(self, count: int) -> dict[int, Camera]:
         """Up to `count` keyframes that differ most."""
-        cameras = {frame: self.poses.cameras[frame] for frame in self.keyframes}
-        return {frame: cameras[frame] for frame in choose_keyframes(cameras, dict.fromkeys(cameras, 1.0), count)}
+        frames = choose_keyframes(self._unit_keyframes, dict.fromkeys(self.keyframes, 1.0), count)
+        return {frame: self.poses.cameras[frame] for frame in frames}
 
     def camera(self, frame: Frame) -> Camera:
         if isinstance(frame, Camera):
             return frame
+        return self.poses.cameras.get(self._checked(frame)) or self._located(int(frame))
+
+    def _checked(self, frame: int) -> int:
         if not isinstance(frame, int | np.integer) or not 0 <= frame < self.poses.frames_total:
             raise InputError(f"There is no frame {frame!r}. Choose one from 0 to {self.poses.frames_total - 1}.")
-        return self.poses.cameras.get(int(frame)) or self._located(int(frame))
+        return int(frame)
+
+    def _locate(self, frame: int) -> Camera:
+        if self.footage and len(self.poses.points):
+            return locate(self.footage, self.poses, frame)
+        nearest = min(self.poses.cameras, key=lambda known: abs(known - frame))
+        raise CaptureError(f"Frame {frame} came without a camera. Use another frame, such as {nearest}.")
 
     def size(self, frame: Frame) -> tuple[int, int]:
         return self.camera(frame).width, self.camera(frame).height
@@ -86,8 +125,12 @@ class Capture:
 
     def render(self, frame: Frame, max_pixels: int | None = None) -> Array:
         camera = self.camera(frame) if max_pixels is None else self.camera(frame).within(max_pixels)
-        gain = 1.0 if isinstance(frame, Camera) else self._exposure.at(frame, camera, self.poses.cameras)
-        return to_picture(rasterize(self.gaussians, camera, device=self.device), gain)
+        view = rasterize(self.gaussians, camera, device=self.device)
+        if self.store.manifest.report is None:
+            return to_picture(view, background=self._backdrop)
+        if isinstance(frame, Camera):
+            return to_picture(view)
+        return to_picture(view, self._exposure.at(frame, self._at_unit_depth(camera), self._unit_keyframes))
 
     def picture(self, frame: Frame, max_pixels: int | None = None) -> Array:
         """The photo of a source frame, or the rendering for any other camera."""
@@ -96,8 +139,11 @@ class Capture:
         return dict(self.pictures([frame], max_pixels))[frame]
 
     def pictures(self, frames: Iterable[int], max_pixels: int | None = None) -> Iterator[tuple[int, Array]]:
-        """Each of `frames` with its photo, in ascending order."""
-        return self.footage.read(frames, max_pixels)
+        """Each of `frames` with its photo, or its rendering in a scene without photos, in ascending order."""
+        frames = sorted(set(map(self._checked, frames)))
+        if self.footage:
+            return self.footage.read(frames, max_pixels)
+        return ((frame, self.render(frame, max_pixels)) for frame in frames)
 
     def render_mask(self, selection: Selection, frame: Frame) -> Array:
         view = rasterize(self.gaussians, self.camera(frame), device=self.device)

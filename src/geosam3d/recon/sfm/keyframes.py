@@ -9,6 +9,7 @@ from geosam3d.core.camera import Camera
 
 MIN_VIEWS = 60  # mapping needs its own density of views, however few are fitted
 MAX_EXTRA_VIEWS = 90
+MIN_SEEN = 10  # points in a keyframe
 MAX_STEP = 0.11  # image diagonals between mapped views, where the budget allows
 
 

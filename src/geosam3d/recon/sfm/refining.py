@@ -28,7 +28,7 @@ def start_bundle(cameras: dict[int, Camera], tracks: Tracks, lens_of: Array, len
     poses, lenses = np.tile(np.eye(3, 4), (len(lens_of), 1, 1)), np.ones((len(lens_sizes), 6))
     for view, camera in cameras.items():
         poses[view] = camera.cam_from_world[:3]
-        lenses[lens_of[view]] = _lens(camera)
+        lenses[lens_of[view]] = lens_row(camera)
     tracks = tracks.where(np.isin(tracks.view, list(cameras)))
     bundle = Bundle(poses, lenses, lens_of, lens_sizes, tracks, np.empty(0), np.empty((0, 3)))
     for tolerance in (8 * ROUGH_TOLERANCE, ROUGH_TOLERANCE):  # wide at first, so that open loops are pulled shut
@@ -41,7 +41,7 @@ def extended(bundle: Bundle, cameras: dict[int, Camera], tracks: Tracks) -> Bund
     """With more exact cameras, and the points that they allow. Adjusting now would let weakly linked views slide."""
     poses, lenses = bundle.poses.copy(), bundle.lenses.copy()
     for view, camera in cameras.items():
-        poses[view], lenses[bundle.lens_of[view]] = camera.cam_from_world[:3], _lens(camera)
+        poses[view], lenses[bundle.lens_of[view]] = camera.cam_from_world[:3], lens_row(camera)
     tracks = tracks.where(np.isin(tracks.view, [*bundle.views, *cameras]))
     bundle = _without_outliers(
         replace(bundle, poses=poses, lenses=lenses).triangulated(tracks, ROUGH_TOLERANCE), 2 * MAX_ERROR
@@ -64,7 +64,7 @@ def agreement(bundle: Bundle, tracks: Tracks) -> float:
     return float((bundle.triangulated(tracks, ROUGH_TOLERANCE).errors < 2 * MAX_ERROR).sum() / max(1, len(tracks.view)))
 
 
-def _lens(camera: Camera) -> tuple[float, ...]:
+def lens_row(camera: Camera) -> tuple[float, ...]:
     return camera.fx, *camera.distortion, camera.cx, camera.cy, camera.fy / camera.fx
 
 

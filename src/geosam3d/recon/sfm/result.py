@@ -9,11 +9,14 @@ import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
+from geosam3d.io.atomic import load_arrays
+from geosam3d.io.frames import check_camera
+from geosam3d.io.video import MAX_FRAMES
 
 
 @dataclass(frozen=True, eq=False)
 class Poses:
-    """The world has +Z up, the floor near z = 0, and a median depth of 1."""
+    """Unless the poses were given, the world has +Z up, the floor near z = 0, and a median depth of 1."""
 
     cameras: dict[int, Camera]  # by frame, in source pixels
     keyframes: list[int]  # ascending; none is held out
@@ -21,10 +24,10 @@ class Poses:
     seen: dict[int, Array]  # for each keyframe, indices into `points`
     frames_total: int
     frames_tried: int  # fewer than the total in a long clip, where `locate` poses the rest
-    parallax_degrees: float  # median over the points of the angle that their views span
-    blur: float  # median over the keyframes: about 0.5 is sharp, and 1 has no detail left
-    reprojection_error: float  # mean, in source pixels
-    pieces_dropped: int  # runs of consecutive frames that could not be posed
+    parallax_degrees: float = 0  # median over the points of the angle that their views span
+    blur: float = 0  # median over the keyframes: about 0.5 is sharp, and 1 has no detail left
+    reprojection_error: float = 0  # mean, in source pixels
+    pieces_dropped: int = 0  # runs of consecutive frames that could not be posed
 
     @property
     def frames_posed(self) -> int:
@@ -49,12 +52,21 @@ class Poses:
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        with np.load(path) as file:
-            rows = zip(*(file[name].tolist() for name in ("frames", "sizes", "lenses", "cam_from_world")), strict=True)
-            cameras = {
-                frame: Camera(width, height, fx, fy, cx, cy, np.array(pose), (k1, k2))
-                for frame, (width, height), (fx, fy, cx, cy, k1, k2), pose in rows
-            }
-            keyframes = file["keyframes"].tolist()
-            seen = dict(zip(keyframes, np.split(file["seen"], np.cumsum(file["seen_counts"])[:-1]), strict=True))
-            return cls(cameras, keyframes, file["points"], seen, **json.loads(str(file["figures"])))
+        """Raises `ValueError`, among others, for a file that is damaged."""
+        file = load_arrays(path)
+        rows = zip(*(file[name].tolist() for name in ("frames", "sizes", "lenses", "cam_from_world")), strict=True)
+        cameras = {
+            frame: Camera(width, height, fx, fy, cx, cy, np.array(pose), (k1, k2))
+            for frame, (width, height), (fx, fy, cx, cy, k1, k2), pose in rows
+        }
+        keyframes = file["keyframes"].tolist()
+        seen = dict(zip(keyframes, np.split(file["seen"], np.cumsum(file["seen_counts"])[:-1]), strict=True))
+        poses = cls(cameras, keyframes, file["points"], seen, **json.loads(str(file["figures"])))
+        for camera in cameras.values():
+            check_camera(camera)
+        numbered = isinstance(poses.frames_total, int) and all(isinstance(at, int) for at in (*cameras, *keyframes))
+        if not (numbered and keyframes and 0 <= min(cameras) <= max(cameras) < poses.frames_total <= MAX_FRAMES):
+            raise ValueError("impossible frame numbers")
+        if set(keyframes) - set(cameras) or not np.isfinite(poses.points[file["seen"]] @ np.ones(3)).all():
+            raise ValueError("a keyframe lacks its camera or its points")
+        return poses

@@ -31,7 +31,7 @@ class Survey:
 
 
 def survey(footage: Footage, keyframes: int, hold_out: int, listener: Listener) -> Survey:
-    frames = _evenly(len(footage), MAX_FRAMES)
+    frames = evenly(len(footage), MAX_FRAMES)
     images, corners, blur, tracker = {}, [], [], Tracker()
     for frame, image in footage.read(frames, WORK_PIXELS, gray=True):
         check_size(*image.shape[::-1])
@@ -41,7 +41,7 @@ def survey(footage: Footage, keyframes: int, hold_out: int, listener: Listener) 
         listener(Progress("Tracking", len(images), len(frames)))
     most_corners = max(len(found.ids) for found in corners)
     if not footage.is_video:
-        views = _evenly(len(frames), view_budget(keyframes))
+        views = evenly(len(frames), view_budget(keyframes))
         return Survey(images, [frames[view] for view in views], flow_tracks(corners[:1]), most_corners)
     motion = np.array([found.motion for found in corners])
     views = choose_views(motion, np.array(blur), is_held_out(np.array(frames), hold_out), keyframes)
@@ -53,5 +53,5 @@ def is_held_out(frames: Array, hold_out: int) -> Array:
     return np.asarray(frames % hold_out == hold_out - 1) if hold_out else np.zeros(len(frames), bool)
 
 
-def _evenly(total: int, count: int) -> list[int]:
+def evenly(total: int, count: int) -> list[int]:
     return list(np.linspace(0, total - 1, min(total, count)).round().astype(int).tolist())

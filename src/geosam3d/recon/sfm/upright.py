@@ -22,6 +22,10 @@ class Similarity:
     origin: Array
     scale: float
 
+    @property
+    def inverse(self) -> "Similarity":
+        return Similarity(self.rotation.T, -self.scale * self.rotation @ self.origin, 1 / self.scale)
+
     def points(self, points: Array) -> Array:
         return np.asarray(self.scale * (points - self.origin) @ self.rotation.T)
 
@@ -32,11 +36,22 @@ class Similarity:
         return replace(camera, cam_from_world=pose)
 
 
-def upright(cameras: dict[int, Camera], points: Array, seen: dict[int, Array]) -> Similarity:
+def standing_on(up: Array) -> Array:
+    """The (3, 3) rotation that takes the unit vector `up` to +Z, and keeps +X as far as it can."""
+    right = np.eye(3)[int(abs(up[0]) > 0.9)]
+    ahead = np.cross(up, right) / np.linalg.norm(np.cross(up, right))
+    return np.array([np.cross(ahead, up), ahead, up])
+
+
+def median_depth(cameras: dict[int, Camera], points: Array, seen: dict[int, Array]) -> float:
+    return float(np.median(np.concatenate([cameras[frame].project(points[rows])[1] for frame, rows in seen.items()])))
+
+
+def upright(cameras: dict[int, Camera], points: Array, seen: dict[int, Array], up: Array | None = None) -> Similarity:
     """The map to a world with +Z up, the floor near z = 0, the subject over the origin and a median depth of 1."""
-    depth = float(np.median(np.concatenate([cameras[frame].project(points[rows])[1] for frame, rows in seen.items()])))
+    depth = median_depth(cameras, points, seen)
     views = [cameras[frame] for frame in seen]
-    up = _up(views, points, PLANE_THICKNESS * depth)
+    up = _up(views, points, PLANE_THICKNESS * depth) if up is None else up
     right = max(views[0].rotation[:2], key=lambda axis: np.linalg.norm(np.cross(up, axis)))
     ahead = np.cross(up, right) / np.linalg.norm(np.cross(up, right))
     rotation = np.array([np.cross(ahead, up), ahead, up])

@@ -1,0 +1,1 @@
+"""Cameras that other tools found, with their photos."""

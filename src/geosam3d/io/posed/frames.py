@@ -1,0 +1,109 @@
+"""A camera set as numbered frames: its photos as a viewer shows them, each with a `Camera` that fits it."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+from scipy.interpolate import RectBivariateSpline
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.camera import Camera
+from geosam3d.core.errors import InputError
+from geosam3d.io.frames import check_camera
+from geosam3d.io.photos import Photos, is_photo, natural_order, stored_layout
+from geosam3d.io.posed.lens import GRID, Lens
+from geosam3d.io.posed.shots import CameraSet, Shot, parsing
+
+QUARTER_TURNS = {1: 0, 6: 1, 3: 2, 8: 3}  # clockwise, by EXIF orientation
+QUARTER_TURN = np.array([[0, -1, 0, 0], [1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+
+
+@dataclass(frozen=True, eq=False)
+class GivenPoses:
+    cameras: dict[int, Camera]  # by frame, ascending, in the coordinates given
+    frames_total: int
+    points: Array  # (M, 3), perhaps none
+    seen: dict[int, Array]  # for each camera, indices into `points`
+    point_error: float  # mean, in pixels
+    notes: list[str]  # what was left out or changed
+
+
+class ResampledPhotos(Photos):
+    """Photos of which some are redrawn for a simpler lens."""
+
+    def __init__(self, path: Path, files: list[Path]) -> None:
+        super().__init__(path, files)
+        self.places: dict[int, Array] = {}  # by frame, as `Lens.stand_in` gives them
+
+    def _is_altered(self, frame: int) -> bool:
+        return frame in self.places
+
+    def _pixels(self, frame: int, size: tuple[int, int], gray: bool) -> Array:
+        pixels = super()._pixels(frame, size, gray)
+        if frame not in self.places:
+            return pixels
+        steps, (across, down) = np.linspace(0, 1, GRID), ((np.arange(side) + 0.5) / side for side in size)
+        x, y = (
+            (RectBivariateSpline(steps, steps, self.places[frame][..., axis])(down, across) * side - 0.5).astype("f4")
+            for axis, side in enumerate(size)
+        )
+        return cv2.remap(pixels, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+
+
+def number_frames(listed: CameraSet) -> tuple[Photos | None, GivenPoses]:
+    """The frames are all photos in the folders that hold the listed ones, or with no photos the cameras themselves."""
+    stand_in, notes = cache(lambda lens: lens.stand_in), []
+    shots = {shot.photo: shot for shot in listed.shots if shot.photo}
+    if shots:
+        folders = {photo.parent for photo in shots}
+        files = [file for folder in folders for file in folder.iterdir() if is_photo(file)]
+        files.sort(key=lambda file: (natural_order(file.parent), file.parent, natural_order(file)))
+        photos = ResampledPhotos(listed.path, files)
+        numbered = {frame: _as_shown(shots[file], file) for frame, file in enumerate(files) if file in shots}
+        if missing := [shot.name for shot in listed.shots if not shot.photo]:
+            notes.append(f"{len(missing)} listed photos were not found and are left out, such as {missing[0]!r}.")
+    else:
+        photos, ordered = None, sorted(listed.shots, key=lambda shot: natural_order(Path(shot.name)))
+        numbered = {place if shot.frame is None else shot.frame: shot for place, shot in enumerate(ordered)}
+    with parsing(listed.path):
+        cameras = {at: replace(stand_in(s.lens)[0], cam_from_world=s.cam_from_world) for at, s in numbered.items()}
+        for camera in cameras.values():
+            check_camera(camera)
+    if photos:
+        by_size = {photos.size(frame): shot for frame, shot in numbered.items()}  # for photos that are posed later
+        for frame in range(len(photos)):
+            shot = numbered.get(frame) or by_size.get(photos.size(frame))
+            if shot and (places := stand_in(shot.lens)[1]) is not None:
+                photos.places[frame] = places
+        if photos.places:
+            notes.append(
+                f"{len(photos.places)} photos were resampled for a simpler lens. Take pixel positions from the "
+                "scene's own frames, in its footage folder."
+            )
+    seen = {frame: shot.seen for frame, shot in numbered.items()}
+    total = len(photos) if photos else max(cameras) + 1
+    return photos, GivenPoses(cameras, total, listed.points, seen, listed.point_error, notes)
+
+
+def _as_shown(shot: Shot, photo: Path) -> Shot:
+    """For the photo's own size and orientation. Pose tools read pixels as they are stored, and ignore EXIF."""
+    (width, height), orientation = stored_layout(photo)
+    lens, pose = shot.lens, shot.cam_from_world
+    if orientation in QUARTER_TURNS and _has_shape(lens, width, height):
+        lens = lens.resized(width, height)
+        for _ in range(QUARTER_TURNS[orientation]):
+            lens, pose = lens.turned(), QUARTER_TURN @ pose
+        return replace(shot, lens=lens, cam_from_world=pose)
+    if QUARTER_TURNS.get(orientation, 0) % 2 and _has_shape(lens, height, width):
+        return replace(shot, lens=lens.resized(height, width))
+    raise InputError(
+        f"{photo} ({width} x {height}) is cropped, turned or mirrored against its camera ({lens.width} x "
+        f"{lens.height}). Give the photos that the poses were made from, at any scale."
+    )
+
+
+def _has_shape(lens: Lens, width: int, height: int) -> bool:
+    """Up to the rounding of a resize."""
+    return abs(lens.width * height - lens.height * width) <= max(lens.width + lens.height, width + height)

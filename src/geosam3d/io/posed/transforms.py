@@ -1,0 +1,89 @@
+"""The transforms.json of nerfstudio, instant-ngp and the NeRF data sets."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field
+
+from geosam3d.core.errors import InputError
+from geosam3d.io.photos import MAX_PHOTOS, stored_layout
+from geosam3d.io.posed.lens import Distortion, Lens
+from geosam3d.io.posed.shots import PHOTO_FOLDERS, CameraSet, Shot, find_photos, inverted, parsing, small_file
+
+FILE_NAMES = ("transforms.json", "transforms_train.json")
+MODELS = ("OPENCV", "OPENCV_FISHEYE", "PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIAL")
+OPENGL_AXES = (1, -1, -1, 1)  # y up and z backward
+
+
+class _Intrinsics(BaseModel):
+    """Given for the whole file, for each frame, or both."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    w: int | None = None
+    h: int | None = None
+    fl_x: float | None = None
+    fl_y: float | None = None
+    camera_angle_x: float | None = None
+    camera_angle_y: float | None = None
+    cx: float | None = None
+    cy: float | None = None
+    k1: float = 0
+    k2: float = 0
+    k3: float = 0
+    k4: float = 0
+    p1: float = 0
+    p2: float = 0
+    distortion_params: tuple[float, float, float, float, float, float] | None = None  # k1 to k4, p1, p2
+    camera_model: str = "OPENCV"
+    is_fisheye: bool = False
+    latlong: bool = False
+    equirectangular: bool = False
+
+
+class _Frame(_Intrinsics):
+    file_path: str
+    transform_matrix: list[tuple[float, float, float, float]]
+
+
+class _File(_Intrinsics):
+    frames: list[_Frame] = Field(max_length=MAX_PHOTOS)
+
+
+def read_transforms(path: Path, photos: Path | None) -> CameraSet:
+    """Coordinates are those of the matrices as written: no `applied_transform`, scale or offset is applied."""
+    with parsing(path):
+        file = _File.model_validate(json.loads(small_file(path)))
+        folders = [photos] if photos else [path.parent, *(path.parent / name for name in PHOTO_FOLDERS)]
+        files = find_photos([frame.file_path for frame in file.frames], folders)
+        example, shots = next(filter(None, files), None), []
+        for frame, photo in zip(file.frames, files, strict=True):
+            own: dict[str, Any] = frame.model_dump(exclude_unset=True, exclude_none=True)
+            lens = _lens(file.model_copy(update=own), photo or example, path)
+            shots.append(Shot(frame.file_path, lens, inverted(np.array(frame.transform_matrix) * OPENGL_AXES), photo))
+        return CameraSet(path, shots)
+
+
+def _lens(given: _Intrinsics, photo: Path | None, path: Path) -> Lens:
+    if given.camera_model not in MODELS or given.latlong or given.equirectangular:
+        raise InputError(f"{path} has panoramic or other unsupported cameras. Convert it to perspective views first.")
+    if given.w is not None and given.h is not None:
+        width, height = given.w, given.h
+    elif photo:
+        width, height = stored_layout(photo)[0]
+    else:
+        raise InputError(f"{path} gives no picture size, and its photos were not found. Say where the images are.")
+
+    def focal(length: float | None, angle: float | None, side: int) -> float | None:
+        return length or (angle and side / 2 / math.tan(angle / 2))
+
+    fx, fy = focal(given.fl_x, given.camera_angle_x, width), focal(given.fl_y, given.camera_angle_y, height)
+    if not (either := fx or fy):
+        raise ValueError("it has neither fl_x nor camera_angle_x")
+    *radial, p1, p2 = given.distortion_params or (given.k1, given.k2, given.k3, given.k4, given.p1, given.p2)
+    fisheye = given.is_fisheye or "FISHEYE" in given.camera_model
+    cx, cy = width / 2 if given.cx is None else given.cx, height / 2 if given.cy is None else given.cy
+    return Lens(width, height, either, fy or either, cx, cy, Distortion(tuple(radial), (), (p1, p2), fisheye=fisheye))

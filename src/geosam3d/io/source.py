@@ -1,0 +1,83 @@
+"""Whatever a scene can be made from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.errors import InputError
+from geosam3d.io.footage import Footage, open_footage
+from geosam3d.io.posed import colmap, trainers, transforms
+from geosam3d.io.posed.frames import GivenPoses, number_frames
+from geosam3d.io.posed.shots import CameraSet, parsing
+from geosam3d.io.splats import is_splat
+from geosam3d.io.store import MANIFEST, digest
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """Footage alone, photos with poses, or a splat with or without poses and their photos."""
+
+    path: Path
+    footage: Footage | None = None
+    given: GivenPoses | None = None
+    splat: Path | None = None
+
+    def fingerprint(self) -> str:
+        """A key that follows the footage and the poses, wherever the files lie."""
+        frames = self.footage.fingerprint() if self.footage else ""
+        if not self.given:
+            return frames
+        cameras = [
+            (frame, [_values(value) for value in vars(camera).values()]) for frame, camera in self.given.cameras.items()
+        ]
+        return digest(frames, cameras, len(self.given.points), self.given.point_error)
+
+
+def open_source(path: str | Path, cameras: str | Path | None = None, images: str | Path | None = None) -> Source:
+    """`cameras` and `images` say where the poses and their photos are, if not in their usual places."""
+    path, photos = Path(path), None if images is None else Path(images)
+    with parsing(path):
+        if photos and not photos.is_dir():
+            raise InputError(f"There is no folder at {photos}. Give the folder that holds the photos.")
+        if (path / MANIFEST).is_file():
+            raise InputError(f"{path} is a scene already. Open it, or give the footage or splat to make another from.")
+        splat = path if path.exists() and is_splat(path) else trainers.trained_splat(path)
+        listed = (
+            _read_cameras(Path(cameras), photos) if cameras else None if splat == path else _read_cameras(path, photos)
+        )
+        if cameras and not listed:
+            raise InputError(f"There are no cameras at {cameras}. Give a COLMAP model, or a JSON file of poses.")
+        if cameras and not splat:
+            raise InputError(f"{path} is not a splat. To fit posed photos, give their cameras as the source.")
+        if photos and not listed:
+            raise InputError("Photos can only be added to the cameras that took them. Give those cameras too.")
+        if not listed:
+            return Source(path, splat=splat) if splat else Source(path, open_footage(path))
+        footage, given = number_frames(listed)
+    if not footage and (photos or not splat):
+        raise InputError(
+            f"None of the photos that {listed.path} lists was found, such as {listed.shots[0].name!r}. Put them in "
+            "a folder named images beside the cameras, or name their folder with --images."
+        )
+    return Source(path, footage, given, splat)
+
+
+def _read_cameras(path: Path, photos: Path | None) -> CameraSet | None:
+    if path.is_file():
+        if path.suffix.lower() == ".json":
+            read = trainers.read_camera_list if path.name == trainers.CAMERA_LIST else transforms.read_transforms
+            return read(path, photos)
+        return colmap.read_colmap(path.parent, photos) if path in colmap.find_models(path.parent) else None
+    if trajectory := trainers.find_trajectory(path):
+        if photos:
+            raise InputError("MonoGS does not record which photo each frame was. Leave the images out.")
+        return trainers.read_monogs(trajectory)
+    names = [trainers.CAMERA_LIST] if trainers.trained_splat(path) else []
+    for name in (*names, *transforms.FILE_NAMES):
+        if (path / name).is_file():
+            return _read_cameras(path / name, photos)
+    return colmap.read_colmap(path, photos) if colmap.find_models(path) else None
+
+
+def _values(value: Array | object) -> object:
+    return value.tolist() if hasattr(value, "tolist") else value

@@ -1,0 +1,68 @@
+"""A splat to a stored scene. Its rows stay as they are: only views, up and scale are added."""
+
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.camera import Camera
+from geosam3d.core.errors import InputError
+from geosam3d.core.gaussians import Gaussians
+from geosam3d.io.footage import Footage
+from geosam3d.io.source import Source
+from geosam3d.io.splats import usual_up
+from geosam3d.recon.layout import Sketch, find_floor
+from geosam3d.recon.product import Product
+from geosam3d.recon.sfm.result import Poses
+from geosam3d.recon.sfm.survey import evenly, is_held_out
+from geosam3d.recon.sfm.upright import median_depth, upright
+from geosam3d.recon.virtual import virtual_views
+from geosam3d.render import rasterize
+from geosam3d.render.picture import to_picture
+
+MAX_KEYFRAMES = 150
+MIN_SEEN = 20  # of the sketch's Gaussians, in a view that counts
+MIN_LIKENESS = 0.4  # the correlation between a photo and the rendering through its camera
+CHECK_PIXELS = 96 * 72
+
+
+def import_splat(source: Source, splat: Path, gaussians: Gaussians, up: Array | None, hold_out: int) -> Product:
+    """With the source's own cameras if it has any, and else with virtual ones."""
+    start, sketch = time.perf_counter(), Sketch.of(gaussians)
+    if source.given:
+        cameras, total = source.given.cameras, source.given.frames_total
+    else:
+        floor = find_floor(sketch, np.asarray(usual_up(splat), float) if up is None else up, certain=up is not None)
+        up, cameras = floor.up, dict(enumerate(virtual_views(sketch, floor)))
+        total = len(cameras)
+    frames = [frame for frame in cameras if not is_held_out(np.array(frame), hold_out)]
+    frames = [frames[at] for at in evenly(len(frames), MAX_KEYFRAMES)]
+    seen = {frame: np.flatnonzero(sketch.visible(sketch.world.camera(cameras[frame]))) for frame in frames}
+    seen = {frame: rows for frame, rows in seen.items() if len(rows) >= min(MIN_SEEN, len(sketch.points) / 4)}
+    if len(seen) <= len(frames) // 2 or (source.footage and not _alike(gaussians, cameras, list(seen), source.footage)):
+        raise InputError(
+            "The cameras do not show the splat as they should: most likely its trainer moved or scaled it. Give "
+            "cameras in the splat's own coordinates, or give the splat alone."
+            if source.given
+            else f"{splat} shows next to nothing from any side. Check it in a splat viewer."
+        )
+    points = sketch.world.inverse.points(sketch.points)
+    up = upright(cameras, points, seen).rotation[2] if up is None else up
+    poses = Poses(cameras, list(seen), np.empty((0, 3)), dict.fromkeys(seen, np.empty(0, int)), total, total)
+    return Product(
+        gaussians, poses, up, median_depth(cameras, points, seen), {"views": round(time.perf_counter() - start, 2)}
+    )
+
+
+def _alike(gaussians: Gaussians, cameras: dict[int, Camera], frames: list[int], footage: Footage) -> bool:
+    """Whether the splat looks like a few of the photos, where it covers them."""
+    likeness = []
+    for frame, photo in footage.read([frames[at] for at in evenly(len(frames), 5)], CHECK_PIXELS, gray=True):
+        view = rasterize(gaussians, cameras[frame].within(CHECK_PIXELS))
+        covered = view.alpha > 0.5
+        a, b = (each[covered] - 0.0 for each in (cv2.cvtColor(to_picture(view), cv2.COLOR_RGB2GRAY), photo))
+        a, b = (each - each.sum() / max(1, len(each)) for each in (a, b))
+        likeness.append(a @ b / (np.linalg.norm(a) * np.linalg.norm(b) + 1e-9))
+    return bool(np.median(likeness) > MIN_LIKENESS)
