@@ -11,6 +11,7 @@ from geosam3d.core.progress import Notice, Progress, Snapshot
 from geosam3d.core.prompts import Box, Box3D, Click, Lasso, Mask, Scribble, Text
 from geosam3d.core.report import QualityReport
 from geosam3d.core.selection import Selection
+from geosam3d.export.kinds import KINDS as EXPORT_KINDS
 from geosam3d.io.splats import read_splat, write_splat
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ DEMO_CLIP = Path(__file__).parent / "demo" / "clip.mp4"
 
 __all__ = [
     "DEMO_CLIP",
+    "EXPORT_KINDS",
     "Box",
     "Box3D",
     "Camera",

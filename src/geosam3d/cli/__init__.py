@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from geosam3d.cli import building, exporting, inspecting, selecting
+from geosam3d.cli import building, exporting, inspecting, selecting, serving
 from geosam3d.core.errors import GeoSamError
 
 app = typer.Typer(
@@ -16,8 +16,10 @@ app = typer.Typer(
 for command in (
     building.demo,
     building.reconstruct,
+    serving.app,
     selecting.segment,
     exporting.export,
+    exporting.scale,
     inspecting.inventory,
     inspecting.info,
 ):

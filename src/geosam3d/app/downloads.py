@@ -1,0 +1,56 @@
+"""Exports, kept until the browser has fetched them."""
+
+import shutil
+import threading
+import uuid
+from pathlib import Path
+
+import geosam3d as gs
+from geosam3d.app.errors import Refusal
+from geosam3d.app.schema import Download, ExportRequest
+from geosam3d.app.uploads import safe_file_name
+
+KEPT = 3
+
+
+class Downloads:
+    def __init__(self, scene: "gs.Scene", folder: Path) -> None:
+        self._scene, self._folder, self._lock = scene, folder, threading.Lock()
+        self._files: dict[str, Path] = {}
+
+    def make(self, request: ExportRequest, title: str) -> Download:
+        """One file: the export itself, or a ZIP of what has several parts."""
+        if (kind := gs.EXPORT_KINDS.get(request.kind)) is None:
+            raise Refusal(404, f"There is no export {request.kind!r}. Reload the page, and choose from its list.")
+        stem = request.names[0] if len(request.names) == 1 else title
+        stem += "" if f".{kind.key}" == kind.suffix else f"-{kind.key}"
+        download, notices = uuid.uuid4().hex, []
+        folder = self._folder / download / "parts"
+
+        def listen(event: object) -> None:
+            if isinstance(event, gs.Notice):
+                notices.append(event.message)
+
+        with self._lock:
+            while len(self._files) >= KEPT:
+                shutil.rmtree(self._folder / (oldest := next(iter(self._files))), ignore_errors=True)
+                del self._files[oldest]
+            folder.mkdir(parents=True)
+            path = folder / safe_file_name(stem + (kind.suffix or ".zip")).removesuffix(".zip")
+            try:
+                self._scene.export.write(
+                    kind.key, request.names, path, upright=request.upright, stride=request.stride, listener=listen
+                )
+                if kind.folder or len(list(folder.iterdir())) > 1:
+                    path = Path(shutil.make_archive(str(folder.parent / path.name), "zip", folder))
+                    shutil.rmtree(folder)
+            except BaseException:
+                shutil.rmtree(folder.parent, ignore_errors=True)
+                raise
+            self._files[download] = path
+        return Download(id=download, file=path.name, notices=notices)
+
+    def __getitem__(self, download: str) -> Path:
+        if download not in self._files:
+            raise Refusal(404, "This download has expired. Export it again.")
+        return self._files[download]

@@ -1,0 +1,115 @@
+"""A scene's named objects, saved at every change, with undo and redo."""
+
+import hashlib
+from collections import Counter, deque
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, count
+
+import geosam3d as gs
+from geosam3d.app.errors import Refusal
+from geosam3d.app.notes import Notes, Style
+from geosam3d.app.schema import Level
+
+COLORS = ["#38bdf8", "#fb7185", "#a3e635", "#fbbf24", "#c084fc", "#2dd4bf", "#fb923c", "#f472b6", "#818cf8", "#4ade80", "#fde047", "#f87171"]
+MAX_UNDO_STEPS, MAX_UNDO_BYTES = 100, 500_000_000
+STALE = "The objects were changed in another tab or program, so this edit was not made. They are up to date now."
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    selection: gs.Selection
+    color: str
+    level: Level = "object"
+
+    @cached_property
+    def key(self) -> str:
+        return key_of(self.selection)
+
+
+Entries = dict[str, Entry]
+
+
+class Ledger:
+    """Never writes over a change that it has not seen. Callers hold the workspace's lock."""
+
+    def __init__(self, scene: "gs.Scene") -> None:
+        self._scene = scene
+        self.entries: Entries = {}  # replaced whole, so that readers need no lock
+        depth = max(5, min(MAX_UNDO_STEPS, MAX_UNDO_BYTES // (5 * len(scene.gaussians))))
+        self.past: deque[Entries] = deque(maxlen=depth)
+        self.future: deque[Entries] = deque()
+        self.refresh()
+
+    @property
+    def revision(self) -> str:
+        state = [(name, entry.key, entry.color, entry.level) for name, entry in self.entries.items()]
+        return hashlib.sha256(repr(state).encode()).hexdigest()[:16]
+
+    def refresh(self) -> None:
+        """Take in what others have saved. That ends the history, since undoing would now lose their work."""
+        styles, names = Notes.read(self._scene.folder).objects, self._scene.objects
+        entries: Entries = {}
+        for name in dict.fromkeys(name for name in chain(self.entries, styles, names) if name in names):
+            selection, known = self._scene.load(name), self.entries.get(name)
+            if known and known.key == key_of(selection):
+                entries[name] = known
+            elif style := styles.get(name):
+                entries[name] = Entry(selection, style.color, style.level)
+            else:
+                entries[name] = Entry(selection, known.color if known else free_color(self.entries | entries))
+        if entries != self.entries:
+            self.entries = entries
+            self.past.clear()
+            self.future.clear()
+
+    def commit(self, entries: Entries) -> None:
+        if entries != self.entries:
+            self.past.append(self._store(entries))
+            self.future.clear()
+
+    def travel(self, source: deque[Entries], target: deque[Entries]) -> None:
+        """Undo from `past` to `future`, or redo the other way."""
+        if source:
+            target.append(self._store(source[-1]))
+            source.pop()
+
+    def _store(self, new: Entries) -> Entries:
+        """Make the scene hold `new`. Returns what it held."""
+        old, scene = self.entries, self._scene
+        changed = [name for name in old | new if _selection(old, name) is not _selection(new, name)]
+        saved = scene.objects
+        for name in changed:
+            if (key_of(scene.load(name)) if name in saved else None) != (old[name].key if name in old else None):
+                self.refresh()
+                raise Refusal(409, STALE)
+        # Saves go before deletions, so that a failure half-way loses nothing.
+        for name in sorted(changed, key=lambda name: name not in new):
+            if name in new:
+                scene.save(name, new[name].selection, overwrite=name in old)
+            else:
+                scene.delete(name)
+        self.entries = new
+        styles = {name: Style(color=entry.color, level=entry.level) for name, entry in new.items()}
+        Notes(title=Notes.read(scene.folder).title, objects=styles).write(scene.folder)
+        return old
+
+
+def key_of(selection: gs.Selection) -> str:
+    digest = hashlib.sha256(selection.probability.astype("float32", order="C", copy=False).data)
+    digest.update(f"{selection.scene_key} {len(selection.prompts)}".encode())
+    return digest.hexdigest()[:16]
+
+
+def free_color(entries: Entries) -> str:
+    return min(COLORS, key=Counter(entry.color for entry in entries.values()).__getitem__)
+
+
+def free_name(entries: Entries, wish: str | None) -> str:
+    stem = " ".join((wish or "object").split())[:180]
+    numbered = (f"{stem} {number}" for number in count(2 if wish else 1))
+    return next(name for name in chain([stem] if wish else [], numbered) if name not in entries)
+
+
+def _selection(entries: Entries, name: str) -> gs.Selection | None:
+    return entries[name].selection if name in entries else None

@@ -1,0 +1,31 @@
+"""What a request is about, as parameters that a route can ask for."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from geosam3d.app.library import Library
+from geosam3d.app.studio import Studio
+from geosam3d.app.workspace import Workspace
+
+
+async def _studio(request: Request) -> Studio:
+    studio: Studio = request.app.state.studio
+    return studio
+
+
+TheStudio = Annotated[Studio, Depends(_studio)]
+
+
+async def _library(request: Request, studio: TheStudio) -> Library:
+    return studio.library(request.state.visitor)
+
+
+TheLibrary = Annotated[Library, Depends(_library)]
+
+
+def _workspace(scene: str, studio: TheStudio, library: TheLibrary) -> Workspace:
+    return studio.workspace(library.folder(scene))
+
+
+TheWorkspace = Annotated[Workspace, Depends(_workspace)]

@@ -1,0 +1,245 @@
+"""What the page and the server say to each other. `npm run types` turns this into TypeScript."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+import geosam3d as gs
+
+Preset = Literal["draft", "default", "high"]
+Level = Literal["part", "object", "group"]
+Coordinate = Annotated[float, Field(ge=-1e30, le=1e30)]
+Vector = tuple[Coordinate, Coordinate, Coordinate]
+Share = Annotated[float, Field(ge=0, le=1)]
+Point = tuple[Share, Share]  # of a picture's width and height, from its top left
+Color = Annotated[str, Field(pattern="^#[0-9a-f]{6}$")]
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True, json_schema_serialization_defaults_required=True)
+
+
+class Problem(Message):
+    message: str
+
+
+class ExportKind(Message):
+    key: str
+    label: str
+    suffix: str  # empty for a folder, which is sent as a ZIP
+
+
+class Config(Message):
+    suffixes: dict[Literal["video", "photo", "splat"], list[str]]
+    upload_megabytes: int
+    presets: list[Preset]
+    keep_minutes: float | None
+    exports: list[ExportKind]
+
+
+class View(Message):
+    """A pinhole camera, in the scene's coordinates."""
+
+    eye: Vector
+    forward: Vector
+    up: Vector
+    fov: Annotated[float, Field(ge=0.1, le=175)]  # degrees from top to bottom
+    aspect: Annotated[float, Field(ge=0.05, le=20)]
+
+
+class Sphere(Message):
+    center: Vector
+    radius: float
+
+
+class Stage(Message):
+    """How to show some Gaussians at first."""
+
+    subject: Sphere
+    up: Vector
+    view: View
+    antialiased: bool
+
+
+class SceneCard(Message):
+    id: str
+    title: str
+    modified: float  # seconds since 1970
+    linked: bool  # whether it lies outside the library, so that removing it deletes nothing
+
+
+class Keyframe(Message):
+    frame: int
+    view: View
+
+
+class SceneInfo(Message):
+    title: str
+    gaussians: int
+    frames: int
+    first_frame: int
+    keyframes: list[Keyframe]
+    stage: Stage
+    report: gs.QualityReport | None
+
+
+class Mark(Message):
+    """Something drawn on a source frame, or on a view of the 3D scene."""
+
+    tool: Literal["click", "box", "scribble", "lasso"]
+    on: int | View
+    points: Annotated[list[Point], Field(min_length=1, max_length=5000)]
+    positive: bool
+
+
+class Pin(Message):
+    """A click that an object was made from."""
+
+    frame: int | None
+    point: Point
+    position: Vector | None
+    positive: bool
+
+
+class ObjectInfo(Message):
+    name: str
+    color: str
+    key: str  # follows the mask, and names it in addresses
+    gaussians: int
+    bounds: Sphere
+    confidence: float
+    doubt: str | None
+    level: Level | None  # none once exact edits have parted the mask from its prompts
+    pins: list[Pin]
+
+
+class Objects(Message):
+    revision: str
+    objects: list[ObjectInfo]
+    can_undo: bool
+    can_redo: bool
+    touched: str | None = None  # the object that the edit was about
+
+
+class Suggestion(Message):
+    key: str
+    label: str | None
+    bounds: Sphere
+
+
+class Draw(Message):
+    action: Literal["draw"]
+    name: Name | None  # none starts a new object
+    mark: Mark
+
+
+class Crop(Message):
+    action: Literal["crop"]
+    name: Name | None
+    mode: Literal["keep", "remove", "add"]
+    center: Vector
+    size: Vector
+    axes: tuple[Vector, Vector, Vector]
+
+
+class SetLevel(Message):
+    action: Literal["level"]
+    name: Name
+    level: Level | Literal["next"]
+
+
+class Adjust(Message):
+    action: Literal["grow", "shrink", "delete"]
+    name: Name
+
+
+class Rename(Message):
+    action: Literal["rename"]
+    name: Name
+    new_name: Name
+
+
+class Recolor(Message):
+    action: Literal["recolor"]
+    name: Name
+    color: Color
+
+
+class Find(Message):
+    action: Literal["find"]
+    text: Name
+
+
+class Adopt(Message):
+    action: Literal["adopt"]
+    keys: Annotated[list[str], Field(min_length=1)]
+
+
+class Travel(Message):
+    action: Literal["undo", "redo"]
+
+
+Edit = Draw | Crop | SetLevel | Adjust | Rename | Recolor | Find | Adopt | Travel
+
+
+class EditRequest(Message):
+    revision: str  # of the objects that the page shows
+    edit: Annotated[Edit, Field(discriminator="action")]
+
+
+class Outline(Message):
+    path: str  # SVG path data, in a square of side 1000 that is stretched over the picture
+
+
+class ExportRequest(Message):
+    kind: str
+    names: list[Name]
+    upright: bool
+    stride: Annotated[int, Field(ge=1)]
+
+
+class Download(Message):
+    id: str
+    file: str
+    notices: list[str]
+
+
+class Upload(Message):
+    name: Name
+    size: Annotated[int, Field(ge=0)]
+
+
+class JobRequest(Message):
+    title: Name
+    preset: Preset
+    files: list[Upload] | Literal["demo"]
+
+
+class Step(Message):
+    name: str
+    share: float
+
+
+class Preview(Message):
+    number: int
+    stage: Stage
+
+
+class JobInfo(Message):
+    id: str  # and that of the scene, once it is done
+    title: str
+    state: Literal["uploading", "queued", "running", "done", "failed"]
+    ahead: int  # jobs before this one in the queue
+    steps: list[Step]
+    share: float
+    seconds: float
+    seconds_left: float | None
+    preview: Preview | None
+    notices: list[str]
+    error: str | None
+
+
+class Shelf(Message):
+    scenes: list[SceneCard]
+    jobs: list[JobInfo]

@@ -1,0 +1,111 @@
+"""The web application, and running it."""
+
+import mimetypes
+import os
+import socket
+import webbrowser
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+import uvicorn
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.requests import ClientDisconnect
+
+import geosam3d as gs
+from geosam3d.app.errors import Refusal
+from geosam3d.app.guard import Guard
+from geosam3d.app.library import Library
+from geosam3d.app.routes import jobs, scenes, shelf
+from geosam3d.app.schema import Problem
+from geosam3d.app.settings import Settings
+from geosam3d.app.studio import Studio
+
+PAGE = Path(__file__).parent / "static"
+USUAL_PORT = 7861
+
+
+def create_app(settings: Settings) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        app.state.studio = Studio(settings)
+        try:
+            yield
+        finally:
+            app.state.studio.close()
+
+    async def explain(request: Request, error: Exception) -> JSONResponse:
+        status, message = _in_plain_words(error)
+        if settings.public_url:
+            message = message.replace(f"{settings.library}{os.sep}", "")
+        return JSONResponse({"message": message}, status)
+
+    # FastAPI's own documentation pages would load scripts from a CDN.
+    app = FastAPI(title="GeoSAM-3D", lifespan=lifespan, openapi_url=None, responses={"4XX": {"model": Problem}})
+    app.add_middleware(Guard, settings=settings)
+    for kind in (gs.GeoSamError, RequestValidationError, ClientDisconnect, OSError, Exception):
+        app.add_exception_handler(kind, explain)
+    for resource in (shelf, jobs, scenes):
+        app.include_router(resource.router, prefix="/api")
+    if PAGE.is_dir():
+        mimetypes.add_type("text/javascript", ".js")  # the Windows registry may say otherwise
+        app.mount("/", StaticFiles(directory=PAGE, html=True))
+    return app
+
+
+def serve(settings: Settings, port: int | None, scene: Path | None, open_browser: bool) -> None:
+    """Print the app's address, and serve it until interrupted."""
+    if not (PAGE / "index.html").is_file():
+        raise gs.GeoSamError(
+            "The app's page is missing, because Node.js was missing or failed when geosam3d was installed from source. "
+            "Install Node.js 20.19 or later with npm, then install geosam3d again."
+        )
+    try:
+        settings.library.mkdir(parents=True, exist_ok=True)
+        route = f"#/scene/{quote(Library(settings.library).link(gs.Scene.open(scene).folder))}" if scene else ""
+    except OSError as error:
+        raise gs.GeoSamError(
+            f"Cannot write in {settings.library}: {error.strerror}. Give another --library."
+        ) from error
+    with _listen(settings.host, port) as listener:
+        host = socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.host
+        local = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        address = f"{(settings.public_url or local).rstrip('/')}/{f'?token={settings.token}' if settings.token else ''}"
+        print(address + route, flush=True)
+        if open_browser:
+            webbrowser.open(address + route)
+        config = uvicorn.Config(create_app(settings), log_level="warning", ws="none", timeout_graceful_shutdown=3)
+        uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int | None) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, USUAL_PORT if port is None else port), family=family)
+    except OSError as error:
+        if port is None:
+            return _listen(host, 0)
+        raise gs.GeoSamError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --port or --host."
+        ) from error
+    # Connections inherit this. Without it, each small answer waits 40 ms for the browser's acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _in_plain_words(error: Exception) -> tuple[int, str]:
+    match error:
+        case gs.GeoSamError():
+            return error.status if isinstance(error, Refusal) else 400, str(error)
+        case RequestValidationError():
+            first = error.errors()[0]
+            return 422, f"The app cannot use this {first['loc'][-1]}: {first['msg']}."
+        case ClientDisconnect():
+            return 400, "The upload was cut off. Start it again."
+        case OSError():
+            return 500, f"The app cannot use its files: {error.strerror}. Check the free space and the permissions."
+    return 500, "The app failed. Your saved objects are safe, and the terminal that runs the app has the details."

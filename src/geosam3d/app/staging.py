@@ -1,0 +1,84 @@
+"""Gaussians and cameras as the 3D view takes them."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+import geosam3d as gs
+from geosam3d.app.schema import Sphere, Stage, Vector, View
+
+Floats = NDArray[np.floating]
+VIEW_PIXELS = 640 * 480
+_SAMPLE = 100_000
+
+
+def write_for_display(path: Path, gaussians: gs.Gaussians, max_bytes: int) -> None:
+    """A PLY with every row in its place, and as many harmonics as fit. Rows with no finite shape become invisible."""
+    terms = max((n for n in (4, 9, 16) if len(gaussians) * 4 * (11 + 3 * n) <= max_bytes), default=1)
+    columns = [gaussians.means, gaussians.log_scales, gaussians.quats]
+    whole = np.logical_and.reduce([np.isfinite(column).all(1) for column in columns])
+    means, log_scales, quats = (np.where(whole[:, None], column, 1) for column in columns)
+    opacity_logits = np.where(whole, np.nan_to_num(gaussians.opacity_logits, nan=-30).clip(-30, 30), -30)
+    gs.write_splat(path, gs.Gaussians(means, log_scales, quats, opacity_logits, np.nan_to_num(gaussians.sh[:, :terms])))
+
+
+def stage_of_scene(scene: "gs.Scene", frame: int) -> Stage:
+    """Orbit round what `frame` shows in its middle, from a step behind its camera."""
+    camera = scene.camera(frame)
+    pixels, depths = camera.project(sample(scene.gaussians.means))
+    off_centre = np.abs(pixels / (camera.width, camera.height) - 0.5).max(1)
+    central = depths[(depths > 0) & (off_centre < 0.2)]
+    distance = float(np.median(central if len(central) else np.abs(depths))) or 1.0
+    view, forward = view_of(camera), camera.rotation[2]
+    return Stage(
+        subject=Sphere(center=vector(camera.position + distance * forward), radius=distance),
+        up=vector(scene.up),
+        view=view.model_copy(update={"eye": vector(camera.position - 0.15 * distance * forward)}),
+        antialiased=scene.gaussians.antialiased,
+    )
+
+
+def stage_of_snapshot(gaussians: gs.Gaussians) -> Stage:
+    """A scene in the making has +Z up, and its first camera looks along +Y at things about 1 away."""
+    centre, back = np.median(sample(gaussians.means), axis=0), np.array([0, -1.2, 0.6])
+    view = View(eye=vector(centre + back), forward=vector(-back), up=(0, 0, 1), fov=50, aspect=4 / 3)
+    return Stage(subject=Sphere(center=vector(centre), radius=1), up=(0, 0, 1), view=view, antialiased=False)
+
+
+def view_of(camera: gs.Camera) -> View:
+    return View(
+        eye=vector(camera.position),
+        forward=vector(camera.rotation[2]),
+        up=vector(-camera.rotation[1]),
+        fov=float(np.clip(np.degrees(2 * np.arctan(camera.height / 2 / camera.fy)), 0.1, 175)),
+        aspect=camera.width / camera.height,
+    )
+
+
+def camera_of(view: View) -> gs.Camera:
+    if not np.linalg.norm(np.cross(view.forward, view.up)) > 1e-9:
+        raise gs.GeoSamError("This view has no direction. Reset the 3D view, and try again.")
+    height = round((VIEW_PIXELS / view.aspect) ** 0.5)
+    width, eye = round(height * view.aspect), np.array(view.eye)
+    half_of_shorter_side = np.arctan(np.tan(np.radians(view.fov) / 2) * min(width / height, 1))
+    fov = float(np.degrees(2 * half_of_shorter_side))
+    return gs.Camera.looking_at(eye, eye + view.forward, np.array(view.up), width, height, fov)
+
+
+def bounds(points: Floats) -> Sphere:
+    """A ball round all but a few strays."""
+    if not len(points := sample(points)):
+        return Sphere(center=(0, 0, 0), radius=0)
+    low, high = np.quantile(points, [0.01, 0.99], axis=0)
+    return Sphere(center=vector((low + high) / 2), radius=float(np.linalg.norm(high - low) / 2))
+
+
+def sample(points: Floats) -> Floats:
+    """An even share of the finite points, few enough to measure at once."""
+    points = points[:: len(points) // _SAMPLE + 1]
+    return np.asarray(points[np.isfinite(points).all(1)])
+
+
+def vector(values: Floats) -> Vector:
+    return float(values[0]), float(values[1]), float(values[2])

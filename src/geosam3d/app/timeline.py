@@ -1,0 +1,56 @@
+"""The stages of a reconstruction, and the time that is left."""
+
+import time
+
+import geosam3d as gs
+from geosam3d.app.schema import Step
+
+# Rough shares of a run. Only the time left depends on them, and it is scaled by the pace so far.
+_COSTS = {
+    "Tracking": 4,
+    "Mapping": 4,
+    "Measuring depth": 12,
+    "Fitting Gaussians": 40,
+    "Finding objects": 33,
+    "Learning features": 7,
+}
+_FIRST_FOR_SPLATS = "Finding objects"
+_MIN_SHARE_TO_GUESS = 0.1
+
+
+class Timeline:
+    def __init__(self, fitted: bool) -> None:
+        names = list(_COSTS)
+        self._shares = dict.fromkeys(names if fitted else names[names.index(_FIRST_FOR_SPLATS) :], 0.0)
+        self._start: float | None = None
+        self._end: float | None = None
+
+    def start(self) -> None:
+        self._start = time.monotonic()
+
+    def advance(self, progress: gs.Progress) -> None:
+        if progress.stage in self._shares:
+            names = list(self._shares)
+            self._shares.update(dict.fromkeys(names[: names.index(progress.stage)], 1.0))
+            self._shares[progress.stage] = max(self._shares[progress.stage], progress.done / max(progress.total, 1))
+
+    def finish(self) -> None:
+        self._shares, self._end = dict.fromkeys(self._shares, 1.0), time.monotonic()
+
+    @property
+    def steps(self) -> list[Step]:
+        return [Step(name=name, share=share) for name, share in self._shares.items()]
+
+    @property
+    def share(self) -> float:
+        return sum(_COSTS[name] * share for name, share in self._shares.items()) / sum(
+            map(_COSTS.__getitem__, self._shares)
+        )
+
+    @property
+    def seconds(self) -> float:
+        return 0.0 if self._start is None else (self._end or time.monotonic()) - self._start
+
+    @property
+    def seconds_left(self) -> float | None:
+        return self.seconds * (1 / self.share - 1) if self.share >= _MIN_SHARE_TO_GUESS else None

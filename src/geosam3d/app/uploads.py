@@ -1,0 +1,81 @@
+"""The files that a scene is made from, on their way to disk."""
+
+import re
+import shutil
+import time
+from collections.abc import AsyncIterable
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+import anyio
+
+from geosam3d.app.errors import Refusal
+from geosam3d.app.schema import Upload
+from geosam3d.app.settings import Limits
+
+# Formats that name other files, such as camera sets, are left to the command line: a server must not follow those.
+SUFFIXES: dict[Literal["video", "photo", "splat"], list[str]] = {
+    "video": [".mp4", ".mov", ".m4v", ".webm", ".mkv", ".avi"],
+    "photo": [".jpg", ".jpeg", ".png", ".heic", ".heif", ".avif", ".webp", ".tif", ".tiff", ".bmp"],
+    "splat": [".ply", ".spz", ".splat", ".sog", ".glb"],
+}
+SPARE_BYTES = 500_000_000
+
+
+class Uploads:
+    """Files are announced first, so that what is too large or of no use is refused before it is sent."""
+
+    def __init__(self, folder: Path, files: list[Upload], limits: Limits) -> None:
+        _check(files, limits)
+        self._sizes = [file.size for file in files]
+        self._paths = [folder / safe_file_name(file.name) for file in files]
+        if len({path.name.casefold() for path in self._paths}) < len(files):
+            raise Refusal(400, "Two of these photos have the same name. Rename one, or leave it out.")
+        self._missing = set(range(len(files)))
+        self.source = self._paths[0] if len(files) == 1 else folder
+        self.last_heard = time.monotonic()
+        # The scene keeps a copy of its frames.
+        if shutil.disk_usage(folder.parent.parent).free < 2 * sum(self._sizes) + SPARE_BYTES:
+            raise Refusal(507, "The disk is too full for this scene. Remove other scenes, or try again later.")
+
+    @property
+    def complete(self) -> bool:
+        return not self._missing
+
+    async def receive(self, index: int, chunks: AsyncIterable[bytes]) -> None:
+        if index not in self._missing:
+            raise Refusal(409, "This file was not announced, or has arrived already. Start the upload again.")
+        path, left = self._paths[index], self._sizes[index]
+        path.parent.mkdir(exist_ok=True)
+        async with await anyio.open_file(path, "wb") as file:
+            async for chunk in chunks:
+                left -= len(chunk)
+                if left < 0:
+                    raise Refusal(413, f"{path.name} is larger than was announced. Start the upload again.")
+                await file.write(chunk)
+                self.last_heard = time.monotonic()
+        if left:
+            raise Refusal(400, f"Only a part of {path.name} arrived. Start the upload again.")
+        self._missing.discard(index)
+
+
+def safe_file_name(name: str) -> str:
+    """A name that every file system takes as one visible file, and that sorts as `name` does."""
+    path = PurePosixPath(re.sub(r'[\x00-\x1f\x7f<>:"/\\|?*]|^[.\s]', "_", name))
+    stem = path.stem.encode(errors="replace")[:180].decode(errors="ignore")
+    reserved = re.match(r"(?i)(con|prn|aux|nul|com\d|lpt\d)\s*(\.|$)", stem)
+    return f"{'_' if reserved else ''}{stem}{path.suffix}"
+
+
+def _check(files: list[Upload], limits: Limits) -> None:
+    suffixes = [PurePosixPath(file.name).suffix.lower() for file in files]
+    photos = len(files) > 1 and all(suffix in SUFFIXES["photo"] for suffix in suffixes)
+    if not photos and not (len(files) == 1 and suffixes[0] in SUFFIXES["video"] + SUFFIXES["splat"]):
+        videos, splats = (", ".join(SUFFIXES[kind]) for kind in ("video", "splat"))
+        raise Refusal(415, f"A scene needs one video ({videos}), several photos, or one splat ({splats}).")
+    if len(files) > limits.files:
+        raise Refusal(413, f"That is {len(files):,} photos, and the limit is {limits.files:,}. Choose fewer.")
+    if (megabytes := sum(file.size for file in files) / 1e6) > limits.upload_megabytes:
+        raise Refusal(
+            413, f"That is {megabytes:,.0f} MB, and the limit is {limits.upload_megabytes:,} MB. Choose less footage."
+        )
