@@ -1,4 +1,4 @@
-"""The command that writes objects out."""
+"""The commands that write objects out, and that set the scale of what is written."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,26 +6,108 @@ from typing import Annotated
 from typer import Argument, Option
 
 import geosam3d as gs
-from geosam3d.cli.options import Overwrite, SceneFolder
-from geosam3d.io.atomic import check_free
+from geosam3d.cli.options import Device, Overwrite, SceneFolder
+from geosam3d.cli.progress import progress_bars
+from geosam3d.cli.prompts import parse_click
+from geosam3d.core.errors import InputError
+from geosam3d.export.kinds import KINDS, Up, kind_for
+
+NAME = "{name}"
+_KINDS_HELP = "What to write. Default: by the suffix.\n\n" + "\n\n".join(
+    f"{kind.key} ({'folder' if kind.folder else ' '.join(kind.suffixes)}): {kind.label}" for kind in KINDS.values()
+)
 
 
 def export(
     folder: SceneFolder,
-    name: Annotated[str, Argument(help="A saved object.")],
-    output: Annotated[Path, Option("--output", "-o", help="A splat (.ply) or a turntable (.gif, .webp).")],
-    trim: Annotated[bool, Option(help="Shorten or drop the Gaussians that stick out of a splat.")] = True,
+    output: Annotated[
+        list[str],
+        Option(
+            "--output",
+            "-o",
+            metavar="[KIND=]PATH",
+            help=f"A file or folder; repeat it for more. With {NAME} in the path, each object gets its own.",
+        ),
+    ],
+    names: Annotated[list[str] | None, Argument(metavar="[NAME]...", help="Saved objects.")] = None,
+    everything: Annotated[bool, Option("--all", help="All saved objects.")] = False,
+    kind: Annotated[str | None, Option("--as", metavar="KIND", help=_KINDS_HELP)] = None,
+    trim: Annotated[
+        bool | None, Option("--trim/--no-trim", help="Refit the ragged edge. Default: unless the splat was imported.")
+    ] = None,
+    upright: Annotated[bool, Option("--upright", help="Stand it on the origin, as meshes always are.")] = False,
+    up: Annotated[Up | None, Option(help="Stand it upright along this axis, not the format's own.")] = None,
+    metres: Annotated[bool, Option("--metres/--scene-units", help="Use the known length, if there is one.")] = True,
+    patch: Annotated[bool, Option(help="In the scene without it, patch the hole.")] = True,
+    stride: Annotated[int, Option(min=1, help="Take every Nth frame.")] = 1,
+    merge: Annotated[list[Path] | None, Option(metavar="SCENE", help="Another scene for the training data.")] = None,
+    overwrite: Overwrite = False,
+    device: Device = "auto",
+) -> None:
+    """Write saved objects as splats, meshes, pictures, measurements or training data."""
+    from geosam3d.export.targets import check_target, slug
+
+    with progress_bars() as listener:
+        scene, *others = (gs.Scene.open(each, device=device, listener=listener) for each in (folder, *(merge or [])))
+        if names and everything:
+            raise InputError("Both names and --all were given. Give one or the other.")
+        jobs: list[tuple[str, list[str] | None, Path]] = []
+        for typed in output:
+            prefix, equals, rest = typed.partition("=")
+            named_kind, pattern = (prefix, rest) if equals and prefix in KINDS else (kind, typed)
+            key = kind_for(named_kind, Path(pattern)).key
+            if not (names or everything or key == "colmap"):
+                known = ", ".join(map(repr, scene.objects)) or "none yet"
+                raise InputError(f"No object was named (the scene has {known}). Name some, or add --all.")
+            each = dict.fromkeys(names or scene.objects) if NAME in pattern else {}
+            jobs += [(key, [name], Path(pattern.replace(NAME, slug(name)))) for name in each]
+            jobs += [] if each else [(key, names or None, Path(pattern))]
+        places = [path.resolve() for _, _, path in jobs]
+        for (key, _, path), place in zip(jobs, places, strict=True):  # so that a slip leaves nothing half done
+            check_target(scene.store, path, KINDS[key].folder, overwrite)
+            if sum(place.is_relative_to(other) for other in places) > 1:
+                raise InputError(f"Two exports would be written at {path}. Give each a place of its own.")
+        said: set[gs.Notice] = set()
+
+        def listen_once(event: gs.Progress | gs.Notice | gs.Snapshot) -> None:
+            if not (isinstance(event, gs.Notice) and event in said):
+                listener(event)
+            said.update([event] if isinstance(event, gs.Notice) else [])
+
+        for key, objects, path in jobs:
+            scene.export.write(
+                key,
+                objects,
+                path,
+                overwrite=overwrite,
+                trim=trim,
+                upright=upright,
+                up=up,
+                metres=metres,
+                patch=patch,
+                stride=stride,
+                merge=others,
+                listener=listen_once,
+            )
+            print(path)
+
+
+def scale(
+    folder: SceneFolder,
+    metres: Annotated[float | None, Option(help="The known length.")] = None,
+    height_of: Annotated[str | None, Option(metavar="NAME", help="It is this saved object's height.")] = None,
+    between: Annotated[
+        tuple[str, str] | None, Option(metavar="F:X,Y F:X,Y", help="It is the distance between these two pixels.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a saved object on its own."""
-    from geosam3d.export.preview import ANIMATIONS, write_pictures
-
-    scene = gs.Scene.open(folder)
-    selection = scene.load(name)
-    check_free(output, overwrite)
-    scene.store.check_not_own(output)
-    if output.suffix.lower() in ANIMATIONS:
-        write_pictures(output, scene.export.turntable(selection))
-    else:
-        gs.write_splat(output, scene.export.extract(selection, trim=trim))
-    print(output)
+    """Give one known length, which puts every export in metres. With no option, show the scale."""
+    exporter = gs.Scene.open(folder).export
+    if metres is not None and height_of is not None and between is None:
+        exporter.set_height(height_of, metres, overwrite=overwrite)
+    elif metres is not None and height_of is None and between is not None:
+        exporter.set_distance(parse_click(between[0], True), parse_click(between[1], True), metres, overwrite=overwrite)
+    elif (metres, height_of, between) != (None, None, None):
+        raise InputError("A length needs --metres, and either --height-of NAME or --between F:X,Y F:X,Y.")
+    known = exporter.metres_per_unit
+    print(f"One scene unit is {known:.6g} metres." if known else "The scale is arbitrary: no length is known.")

@@ -48,3 +48,9 @@ def oriented_box(points: Array, upright: Array, floor: float | None = None) -> B
         low[2] = min(floor - middle[2], high[2])
     centre = (axes @ (low + high) / 2 + middle) @ upright
     return Box3D(tuple(centre.tolist()), tuple((high - low).tolist()), upright.T @ axes)
+
+
+def corners(box: Box3D) -> Array:
+    """(8, 3)."""
+    signs = np.indices((2, 2, 2)).reshape(3, -1).T - 0.5
+    return np.asarray(box.center + signs * box.size @ np.asarray(box.rotation).T)

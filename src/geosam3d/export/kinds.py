@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from geosam3d.core.errors import InputError
+
+Up = Literal["z", "y", "-y"]
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ KINDS = {
         ExportKind("colmap", "The cameras as a COLMAP model", "", folder=True),
     )
 }
+SPLATS, MESHES, DATASETS = ("ply", "spz", "splat", "glb"), ("mesh", "obj", "hull"), ("masks", "coco", "yolo")
 
 
 def kind_for(key: str | None, path: Path) -> ExportKind:

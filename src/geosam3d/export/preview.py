@@ -20,6 +20,7 @@ from geosam3d.render.picture import to_picture
 BACKGROUND = 0.94
 CLEAR_VIEW = 0.85  # share of the object that a view must show, beside the best view
 ANIMATIONS = (".gif", ".webp")
+FRAME_MILLISECONDS = 60
 
 
 def side_views(subject: Subject, count: int, side: int) -> list[Array]:
@@ -89,5 +90,6 @@ def write_pictures(path: Path, pictures: list[Array]) -> None:
     if path.suffix.lower() not in suffixes:
         raise InputError(f"Cannot write that picture as {path}. End the name in one of {', '.join(suffixes)}.")
     first, *rest = map(Image.fromarray, pictures)
+    animation = {"save_all": True, "append_images": rest, "duration": FRAME_MILLISECONDS, "loop": 0}
     with replacing(path) as draft:
-        first.save(draft, **({"save_all": True, "append_images": rest, "duration": 60, "loop": 0} if rest else {}))
+        first.save(draft, **(animation if rest else {}))

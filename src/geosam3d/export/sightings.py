@@ -1,7 +1,6 @@
 """Close-ups of an object in its scene, from the places where it was filmed."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.parallel import parallel_map
 from geosam3d.export.bounds import STRAYS, bounding_sphere, solid_points
 from geosam3d.export.edges import snap
+from geosam3d.recon.sfm.survey import evenly
 from geosam3d.render import rasterize
 from geosam3d.render.picture import to_picture
 from geosam3d.render.rasterize import BLUR
@@ -30,22 +30,25 @@ class Sighting:
     hidden: Array  # (H, W) bool, where something lies in front of the object's Gaussians
     whole: float  # in [0, 1]: less as more of the object is hidden or outside the frame
 
-    @cached_property
+    @property
     def points(self) -> Array:
         """(H, W, 3): what each pixel shows, in the scene. Empty pixels are very far away."""
         return self.camera.unproject(np.minimum(self.depth, 1e9)).astype(np.float32)
 
 
-def sight(scene: Gaussians, mask: Array, cameras: list[Camera], device: str) -> list[Sighting]:
-    """Up to `VIEWS` close-ups of the Gaussians in `mask`. There are none if no camera shows them."""
+def sight(scene: Gaussians, mask: Array, cameras: list[Camera], device: str, margin: float = 0.35) -> list[Sighting]:
+    """Up to `VIEWS` close-ups of the Gaussians in `mask`, with `margin` radii round them.
+
+    There are none if no camera shows them.
+    """
     alone = scene[mask]
     points, (centre, radius) = solid_points(alone, 2000), bounding_sphere(alone)
     framed = np.array([camera.sees(points).mean() for camera in cameras])
     facing = np.flatnonzero(framed > 0.4 * framed.max())
-    chosen = facing[np.linspace(0, len(facing) - 1, min(len(facing), VIEWS)).round().astype(int)]
+    chosen = facing[evenly(len(facing), VIEWS)]
 
     def look(at: int) -> Sighting:
-        camera, zoom = _close_up(cameras[at].within(FITTED_PIXELS), points, centre, radius)
+        camera, zoom = _close_up(cameras[at].within(FITTED_PIXELS), points, centre, radius, margin)
         blur = BLUR * max(1.0, zoom) ** 2  # as smooth as the frames were, so that magnifying adds no needles
         view, own = (rasterize(each, camera, device=device, blur=blur) for each in (scene, alone))
         picture = to_picture(view)
@@ -58,10 +61,10 @@ def sight(scene: Gaussians, mask: Array, cameras: list[Camera], device: str) -> 
     return [each for each in parallel_map(look, chosen) if (each.outline > 0.5).any()]
 
 
-def _close_up(camera: Camera, points: Array, centre: Array, radius: float) -> tuple[Camera, float]:
+def _close_up(camera: Camera, points: Array, centre: Array, radius: float, margin: float) -> tuple[Camera, float]:
     """The part of the frame round `points`, on a new grid of pixels, and how much that magnifies."""
     seen, camera = points[camera.sees(points)], replace(camera, distortion=NO_DISTORTION)
-    margin = 3 + 0.35 * camera.fx * radius / max(radius, float(np.linalg.norm(camera.position - centre)))
+    margin = 3 + margin * camera.fx * radius / max(radius, float(np.linalg.norm(camera.position - centre)))
     low, high = np.quantile(camera.project(seen)[0], [STRAYS, 1 - STRAYS], axis=0)
     size = np.array([camera.width, camera.height])
     low = np.clip(low - margin, 0, size - 1).astype(int)

@@ -26,7 +26,8 @@ class Subject:
         self._scene_upright = upright
 
     @cached_property
-    def _finite_mask(self) -> Array:
+    def valid_mask(self) -> Array:
+        """The mask without rows that hold NaN."""
         mask = self.mask.copy()
         mask[self.mask] = finite_rows(self.scene[self.mask])
         if not mask.any():
@@ -35,17 +36,17 @@ class Subject:
 
     @cached_property
     def gaussians(self) -> Gaussians:
-        """The object alone, trimmed or not, without rows that hold NaN."""
-        alone = self.scene[self._finite_mask]
+        """The object alone, trimmed or not."""
+        alone = self.scene[self.valid_mask]
         return trim(alone, self.sightings, self.planes, self.device) if self.trimmed else alone
 
     @cached_property
     def sightings(self) -> list[Sighting]:
-        return sight(self.scene, self._finite_mask, self.cameras, self.device)
+        return sight(self.scene, self.valid_mask, self.cameras, self.device)
 
     @cached_property
     def planes(self) -> list[Plane]:
-        alone = self.scene[self._finite_mask]
+        alone = self.scene[self.valid_mask]
         return touching_planes(self.sightings, solid_points(alone), *bounding_sphere(alone), self._scene_upright)
 
     @cached_property
@@ -65,7 +66,7 @@ class Subject:
     def box(self) -> Box3D:
         return oriented_box(solid_points(self.gaussians), self.upright, self.floor and -self.floor.offset)
 
-    @property
-    def base(self) -> Array:
-        """(3,): the middle of its box's underside."""
-        return np.asarray(self.box.center - self.upright[2] * self.box.size[2] / 2)
+
+def shared_upright(subjects: list[Subject]) -> Array:
+    """The one that levels the floor of the largest."""
+    return max(subjects, key=lambda each: float(np.prod(each.box.size))).upright
