@@ -12,6 +12,8 @@ from geosam3d.io.posed.shots import CameraSet, parsing
 from geosam3d.io.splats import is_splat
 from geosam3d.io.store import MANIFEST, digest
 
+MODEL_SUFFIXES = (".ply", ".glb", ".gltf", ".ksplat")
+
 
 @dataclass(frozen=True, eq=False)
 class Source:
@@ -41,10 +43,10 @@ def open_source(path: str | Path, cameras: str | Path | None = None, images: str
             raise InputError(f"There is no folder at {photos}. Give the folder that holds the photos.")
         if (path / MANIFEST).is_file():
             raise InputError(f"{path} is a scene already. Open it, or give the footage or splat to make another from.")
-        splat = path if path.exists() and is_splat(path) else trainers.trained_splat(path)
-        listed = (
-            _read_cameras(Path(cameras), photos) if cameras else None if splat == path else _read_cameras(path, photos)
-        )
+        # A model that is no splat goes the same way, since the splat readers can say what it is.
+        alone = is_splat(path) or (path.suffix.lower() in MODEL_SUFFIXES and path.is_file())
+        splat = path if alone else trainers.trained_splat(path)
+        listed = None if alone and not cameras else _read_cameras(Path(cameras or path), photos)
         if cameras and not listed:
             raise InputError(f"There are no cameras at {cameras}. Give a COLMAP model, or a JSON file of poses.")
         if cameras and not splat:

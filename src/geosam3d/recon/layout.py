@@ -24,6 +24,7 @@ REACH = 4.0  # median distances from the middle, past which an unbounded scene i
 # In units of the subject's radius:
 THICKNESS, CELL = 0.02, 0.08
 MIN_PLANE, MAX_BEHIND = 0.06, 0.06  # shares of the subject that lie in a bounding plane, and behind it
+MIN_FLOOR = 0.2  # the share that an open floor needs to overrule the hint
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +90,10 @@ def find_floor(sketch: Sketch, hint: Array, *, certain: bool) -> Floor:
     heights = points @ planes[:, :3].T + planes[:, 3]
     contents = (heights > 2 * THICKNESS).all(1)
     enclosed = _is_enclosed(sketch, contents) if len(planes) else False
-    best, floor = 0.0, Floor(hint if certain else _up_of_object(points, hint), None, contents)
+    best, floor = 0.0, Floor(hint, None, contents)
+    for up in (hint,) if certain else (hint, *AXES):
+        if _has_legs(points @ standing_on(up).T):
+            return Floor(up, None, contents)
     for plane, height in zip(planes, heights.T, strict=True):
         on_it, agrees = np.abs(height) < THICKNESS, plane[:3] @ hint > 0.7
         # The flat back of an object is covered by its front. A floor reaches out past what stands on it.
@@ -100,19 +104,14 @@ def find_floor(sketch: Sketch, hint: Array, *, certain: bool) -> Floor:
             continue
         low, high = np.quantile(plan[on_it], [0.02, 0.98], axis=0)
         over = ((plan > low + CELL) & (plan < high - CELL)).all(1)
-        if over[contents].mean() < 0.4:
+        if over[contents].mean() < 0.35 or not (agrees or enclosed or areas[on_it].sum() > MIN_FLOOR):
             continue
-        resting = (over & (height < np.quantile(height, 0.98) / 3))[contents].mean()
-        score = areas[on_it].sum() ** 0.5 * (0.15 + resting) * (1.6 if agrees else 0 if certain else 1)
+        favour = 1.6 if agrees else 0 if certain else 1
+        score = favour * areas[on_it].sum() ** 0.5 / (np.median(height[contents]) + 0.1)
         if score > best:
             level = float(np.median(points[on_it] @ (hint if certain else plane[:3])))
             best, floor = score, Floor(hint if certain else plane[:3], level, contents)
     return floor
-
-
-def _up_of_object(points: Array, hint: Array) -> Array:
-    """The hint, unless the object would stand on legs along another axis."""
-    return next((up for up in (hint, *AXES) if _has_legs(points @ standing_on(up).T)), hint)
 
 
 def _has_legs(points: Array) -> bool:

@@ -1,7 +1,7 @@
 """Footage to fitted Gaussians, stage by stage."""
 
 from dataclasses import fields, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -48,12 +48,8 @@ def fit_scene(
     assert footage is not None
 
     def find_poses(path: Path) -> None:
-        if source.given:
-            adopt_poses(footage, source.given, keyframes=budget.keyframes, hold_out=hold_out, listener=listener).save(
-                path
-            )
-        else:
-            estimate_poses(footage, keyframes=budget.keyframes, hold_out=hold_out, listener=listener).save(path)
+        find = partial(adopt_poses, given=source.given) if source.given else partial(estimate_poses)
+        find(footage, keyframes=budget.keyframes, hold_out=hold_out, listener=listener).save(path)
 
     poses_file = workshop.stage("poses", (source.fingerprint(), budget.keyframes, hold_out), ".npz", find_poses)
     poses = kept = Poses.load(poses_file)

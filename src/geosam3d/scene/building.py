@@ -108,13 +108,10 @@ def _build(
 
 
 def _direction(up: str | Sequence[float]) -> Array:
-    axes = {
-        f"{sign}{name}": float(f"{sign}1") * axis
-        for sign in ("", "+", "-")
-        for name, axis in zip("xyz", np.eye(3), strict=True)
-    }
+    axes = dict(zip(("x", "y", "z", "-x", "-y", "-z"), np.vstack([np.eye(3), -np.eye(3)]), strict=True))
     try:
-        vector = np.array(axes.get(up.lower(), up.split(",")) if isinstance(up, str) else up, float).reshape(3) + 0.0
+        values = axes.get(up.lower().lstrip("+"), up.split(",")) if isinstance(up, str) else up
+        vector = np.array(values, float).reshape(3) + 0.0
     except (ValueError, TypeError):
         vector = np.zeros(3)
     if not 0 < np.linalg.norm(vector) < np.inf:

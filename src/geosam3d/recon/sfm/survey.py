@@ -50,7 +50,7 @@ def survey(footage: Footage, keyframes: int, hold_out: int, listener: Listener) 
 
 
 def is_held_out(frames: Array, hold_out: int) -> Array:
-    return np.asarray(frames % hold_out == hold_out - 1) if hold_out else np.zeros(len(frames), bool)
+    return np.asarray(frames % hold_out == hold_out - 1) if hold_out else np.zeros(frames.shape, bool)
 
 
 def evenly(total: int, count: int) -> list[int]:
