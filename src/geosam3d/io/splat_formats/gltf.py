@@ -110,9 +110,10 @@ def read(path: Path) -> Gaussians:
     for part in parts:
         counts.append(part.checked_count())
         check_count(sum(counts), document.stored_bytes)
-    # Drafts of the extension stored logarithms. The standard forbids a negative scale, and any real logarithms have one.
-    scale_accessors = {part.primitive.attributes[_SCALE] for part in parts}
-    scales_are_logs = any((document.stored(index, 3) < 0).any() for index in scale_accessors)
+    scales = [document.stored(part.primitive.attributes[_SCALE], 3) for part in parts]
+    check_count(sum(map(len, scales)), document.stored_bytes)  # with the rows that indices leave out
+    # Drafts of the extension stored logarithms, mostly negative. The standard forbids a negative scale.
+    scales_are_logs = sum(np.count_nonzero(values < 0) for values in scales) > 0.1 * sum(map(np.size, scales))
     notes = [part.primitive.extras for part in parts if isinstance(part.primitive.extras, dict)]
     antialiased = any(note.get("antialiased") is True for note in notes)
     g, stop = blank(sum(counts), max(part.terms for part in parts), antialiased=antialiased), 0

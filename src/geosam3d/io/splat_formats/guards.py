@@ -19,7 +19,7 @@ Model = TypeVar("Model", bound="BaseModel")
 
 MAX_GAUSSIANS = 30_000_000
 _FREE_GAUSSIANS = 1_000_000  # beyond these, each needs a byte of the file; real captures take over five
-_MAX_JSON_VALUES = 1_000_000
+_MAX_JSON_VALUES = 200_000
 
 
 class Unusable(Exception):

@@ -150,10 +150,16 @@ def write(path: Path, gaussians: Gaussians) -> None:
 
 
 def _fraction_bits(g: Gaussians) -> int:
-    """As many as the farthest Gaussian leaves free."""
+    """As many as the farthest Gaussian leaves free. Refuses a splat that the format would ruin."""
     reach = float(np.abs(g.means).max(initial=1e-9))
     bits = min(23, int(np.floor(np.log2(_LARGEST_FIXED / reach))))
-    if bits < 0 or (bits < _USUAL_FRACTION_BITS and -bits * np.log(2) > np.median(g.log_scales.max(1))):
+    log_size = np.median(g.log_scales.max(1)) if len(g) else 0
+    if not -10 <= log_size <= 255 / 16 - 10:
+        raise Unusable(
+            f"cannot hold this splat: its Gaussians are about {np.exp(log_size):.2g} units wide, and SPZ's are from "
+            "0.000045 to 380. Write a PLY or a GLB, or scale the splat."
+        )
+    if bits < 0 or (bits < _USUAL_FRACTION_BITS and -bits * np.log(2) > log_size):
         raise Unusable(
             f"cannot hold this splat: it reaches {reach:.3g} units from the origin, where SPZ's 24-bit positions are "
             "coarser than its Gaussians. Write a PLY or a GLB, or centre the splat."
