@@ -113,7 +113,7 @@ def read(path: Path) -> Gaussians:
     scales = [document.stored(part.primitive.attributes[_SCALE], 3) for part in parts]
     check_count(sum(map(len, scales)), document.stored_bytes)  # with the rows that indices leave out
     # Drafts of the extension stored logarithms, mostly negative. The standard forbids a negative scale.
-    scales_are_logs = sum(np.count_nonzero(values < 0) for values in scales) > 0.1 * sum(map(np.size, scales))
+    scales_are_logs = sum(int((values < 0).sum()) for values in scales) > 0.1 * sum(map(np.size, scales))
     notes = [part.primitive.extras for part in parts if isinstance(part.primitive.extras, dict)]
     antialiased = any(note.get("antialiased") is True for note in notes)
     g, stop = blank(sum(counts), max(part.terms for part in parts), antialiased=antialiased), 0
