@@ -32,9 +32,13 @@ class Downloads:
                 notices.append(event.message)
 
         with self._lock:
+            if request.height is not None:
+                if len(request.names) != 1:
+                    raise Refusal(400, "A height belongs to one object. Choose one, or leave the height out.")
+                self._scene.export.set_height(request.names[0], request.height, overwrite=True)
             while len(self._files) >= KEPT:
-                shutil.rmtree(self._folder / (oldest := next(iter(self._files))), ignore_errors=True)
-                del self._files[oldest]
+                del self._files[oldest := next(iter(self._files))]
+                shutil.rmtree(self._folder / oldest, ignore_errors=True)
             folder.mkdir(parents=True)
             path = folder / safe_file_name(stem + (kind.suffix or ".zip")).removesuffix(".zip")
             try:

@@ -1,6 +1,7 @@
 """Who may talk to the server."""
 
 import hashlib
+import re
 import secrets
 from urllib.parse import urlsplit
 
@@ -68,8 +69,7 @@ class Guard:
         if self._public:
             known = host == self._public.netloc.lower()
         else:
-            known = bool(self._settings.token) or is_loopback(host.rstrip("0123456789").rstrip(":").strip("[]"))
-            known |= is_loopback(host)
+            known = bool(self._settings.token) or is_loopback(re.sub(r":\d+$", "", host).strip("[]"))
         if not known:
             raise Refusal(403, "The app does not answer to this name. Open the address that it printed.")
 

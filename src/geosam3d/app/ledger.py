@@ -11,7 +11,7 @@ from geosam3d.app.errors import Refusal
 from geosam3d.app.notes import Notes, Style
 from geosam3d.app.schema import Level
 
-COLORS = ["#38bdf8", "#fb7185", "#a3e635", "#fbbf24", "#c084fc", "#2dd4bf", "#fb923c", "#f472b6", "#818cf8", "#4ade80", "#fde047", "#f87171"]
+COLORS = "#38bdf8", "#fb7185", "#a3e635", "#fbbf24", "#c084fc", "#2dd4bf", "#fb923c", "#f472b6", "#818cf8", "#4ade80"
 MAX_UNDO_STEPS, MAX_UNDO_BYTES = 100, 500_000_000
 STALE = "The objects were changed in another tab or program, so this edit was not made. They are up to date now."
 

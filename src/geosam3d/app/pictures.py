@@ -62,7 +62,7 @@ def thumbnail(scene: "gs.Scene", selection: gs.Selection) -> bytes:
     seen = np.array([camera.sees(few).sum() for camera in cameras])
     good = np.flatnonzero(seen >= 0.95 * seen.max())
     eye, centre = cameras[good[len(good) // 2]].position, np.array(ball.center)
-    fov = float(np.clip(np.degrees(2 * np.arctan2(0.9 * ball.radius, np.linalg.norm(eye - centre))), 0.5, 100))
+    fov = float(np.clip(np.degrees(2 * np.arctan2(1.1 * ball.radius, np.linalg.norm(eye - centre))), 0.5, 100))
     camera = gs.Camera.looking_at(eye, centre, scene.up, THUMBNAIL_SIDE, THUMBNAIL_SIDE, fov)
     alpha = scene.render_mask(selection, camera).astype(np.uint8) * 255
     return _encoded(np.dstack([scene.render(camera), alpha]), "png")

@@ -2,16 +2,22 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
 import geosam3d as gs
+
+
+def _numbers(count: int) -> WithJsonSchema:
+    """A plain array, since the page's client library loses the types of tuples."""
+    return WithJsonSchema({"type": "array", "items": {"type": "number"}, "minItems": count, "maxItems": count})
+
 
 Preset = Literal["draft", "default", "high"]
 Level = Literal["part", "object", "group"]
 Coordinate = Annotated[float, Field(ge=-1e30, le=1e30)]
-Vector = tuple[Coordinate, Coordinate, Coordinate]
+Vector = Annotated[tuple[Coordinate, Coordinate, Coordinate], _numbers(3)]
 Share = Annotated[float, Field(ge=0, le=1)]
-Point = tuple[Share, Share]  # of a picture's width and height, from its top left
+Point = Annotated[tuple[Share, Share], _numbers(2)]  # of a picture's width and height, from its top left
 Color = Annotated[str, Field(pattern="^#[0-9a-f]{6}$")]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 
@@ -197,6 +203,7 @@ class ExportRequest(Message):
     names: list[Name]
     upright: bool
     stride: Annotated[int, Field(ge=1)]
+    height: Annotated[float, Field(gt=0, lt=1e6)] | None  # metres, of the one object. The scene keeps the scale
 
 
 class Download(Message):

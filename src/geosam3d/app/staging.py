@@ -24,17 +24,18 @@ def write_for_display(path: Path, gaussians: gs.Gaussians, max_bytes: int) -> No
 
 
 def stage_of_scene(scene: "gs.Scene", frame: int) -> Stage:
-    """Orbit round what `frame` shows in its middle, from a step behind its camera."""
+    """Orbit round what `frame` shows in its middle, from a step behind and above its camera, so that the path shows."""
     camera = scene.camera(frame)
     pixels, depths = camera.project(sample(scene.gaussians.means))
     off_centre = np.abs(pixels / (camera.width, camera.height) - 0.5).max(1)
     central = depths[(depths > 0) & (off_centre < 0.2)]
     distance = float(np.median(central if len(central) else np.abs(depths))) or 1.0
-    view, forward = view_of(camera), camera.rotation[2]
+    _, down, forward = camera.rotation
+    centre, eye = camera.position + distance * forward, camera.position - distance * (0.2 * forward + 0.11 * down)
     return Stage(
-        subject=Sphere(center=vector(camera.position + distance * forward), radius=distance),
+        subject=Sphere(center=vector(centre), radius=distance),
         up=vector(scene.up),
-        view=view.model_copy(update={"eye": vector(camera.position - 0.15 * distance * forward)}),
+        view=view_of(gs.Camera.looking_at(eye, centre, -down)),
         antialiased=scene.gaussians.antialiased,
     )
 

@@ -6,22 +6,16 @@ import geosam3d as gs
 from geosam3d.app.schema import Step
 
 # Rough shares of a run. Only the time left depends on them, and it is scaled by the pace so far.
-_COSTS = {
-    "Tracking": 4,
-    "Mapping": 4,
-    "Measuring depth": 12,
-    "Fitting Gaussians": 40,
-    "Finding objects": 33,
-    "Learning features": 7,
-}
-_FIRST_FOR_SPLATS = "Finding objects"
+_FITTING = {"Tracking": 4, "Mapping": 4, "Measuring depth": 12, "Fitting Gaussians": 40}
+_IMPORTING = {"Importing the splat": 5}
+_INDEXING = {"Finding objects": 33, "Learning features": 7}
 _MIN_SHARE_TO_GUESS = 0.1
 
 
 class Timeline:
     def __init__(self, fitted: bool) -> None:
-        names = list(_COSTS)
-        self._shares = dict.fromkeys(names if fitted else names[names.index(_FIRST_FOR_SPLATS) :], 0.0)
+        self._costs = (_FITTING if fitted else _IMPORTING) | _INDEXING
+        self._shares = dict.fromkeys(self._costs, 0.0)
         self._start: float | None = None
         self._end: float | None = None
 
@@ -43,9 +37,7 @@ class Timeline:
 
     @property
     def share(self) -> float:
-        return sum(_COSTS[name] * share for name, share in self._shares.items()) / sum(
-            map(_COSTS.__getitem__, self._shares)
-        )
+        return sum(cost * self._shares[name] for name, cost in self._costs.items()) / sum(self._costs.values())
 
     @property
     def seconds(self) -> float:

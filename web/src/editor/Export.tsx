@@ -1,0 +1,100 @@
+import { Download } from "lucide-preact";
+import { useState } from "preact/hooks";
+import { answer, client, sceneUrl, type Api } from "../api";
+import { capitalised, Dialog } from "../ui/controls";
+import { Spinner } from "../ui/loading";
+import type { Session } from "./session";
+
+export function Export(props: { session: Session; kinds: Api["ExportKind"][]; onClose: () => void }) {
+  const { session } = props;
+  const all = session.objects.value.map(({ name }) => name);
+  const [names, setNames] = useState(session.active.value ? [session.active.value.name] : all);
+  const [upright, setUpright] = useState(false);
+  const [stride, setStride] = useState(1);
+  const [centimetres, setCentimetres] = useState("");
+  const [busy, setBusy] = useState<string | null>(null);
+  const [outcome, setOutcome] = useState<{ made?: Api["Download"]; error?: string }>({});
+
+  async function download(kind: string) {
+    setBusy(kind);
+    setOutcome({});
+    try {
+      await session.refresh(); // after any edit that is still on its way
+      const body = { kind, names, upright, stride, height: centimetres ? Number(centimetres) / 100 : null };
+      const made = await answer(client.POST("/api/scenes/{scene}/downloads", { params: session.params, body }));
+      const href = sceneUrl(session.id, `downloads/${made.id}`);
+      Object.assign(document.createElement("a"), { href, download: made.file }).click();
+      setOutcome({ made });
+    } catch (error) {
+      setOutcome({ error: (error as Error).message });
+    }
+    setBusy(null);
+  }
+
+  function toggle(name: string) {
+    setNames(all.filter((each) => (each === name) !== names.includes(each)));
+    setCentimetres(""); // it was the height of another object
+  }
+
+  return (
+    <Dialog title="Export" onClose={props.onClose}>
+      <div class="chips" role="group" aria-label="Objects to export">
+        {session.objects.value.map(({ name, color }) => (
+          <label style={{ accentColor: color }}>
+            <input type="checkbox" checked={names.includes(name)} onChange={() => toggle(name)} />
+            <span>{name}</span>
+          </label>
+        ))}
+        {!all.length && <p>There is nothing to export yet. Click an object first.</p>}
+      </div>
+      <ul class="kinds">
+        {props.kinds.map(({ key, label, suffix }) => {
+          const [title, detail] = label.split(": ");
+          return (
+            <li>
+              <button aria-label={label} disabled={!!busy || !names.length} onClick={() => download(key)}>
+                {busy === key ? <Spinner /> : <Download size={16} />}
+                <div>
+                  <b>{title}</b>
+                  <small>{[detail && capitalised(detail), suffix || ".zip"].filter(Boolean).join(" · ")}</small>
+                </div>
+              </button>
+            </li>
+          );
+        })}
+      </ul>
+      <div class="options">
+        <label title="One known height puts all of this scene's exports in metres.">
+          Real height
+          <input
+            type="number"
+            min={0}
+            step="any"
+            disabled={names.length !== 1}
+            value={centimetres}
+            onInput={(event) => setCentimetres(event.currentTarget.value)}
+          />
+          cm
+        </label>
+        <label>
+          <input type="checkbox" checked={upright} onChange={() => setUpright(!upright)} />
+          Stand splats upright at the origin
+        </label>
+        <label>
+          Training data takes one frame in
+          <input
+            type="number"
+            min={1}
+            value={stride}
+            onChange={(event) => setStride(Math.max(1, Math.round(event.currentTarget.valueAsNumber) || 1))}
+          />
+        </label>
+      </div>
+      {(outcome.made || outcome.error) && (
+        <p class={outcome.error ? "note warning outcome" : "note good outcome"} role="status">
+          {outcome.error ?? [`Downloading ${outcome.made!.file}.`, ...outcome.made!.notices].join(" ")}
+        </p>
+      )}
+    </Dialog>
+  );
+}

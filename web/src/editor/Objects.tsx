@@ -1,0 +1,109 @@
+import { Expand, Plus, Shrink, Trash2 } from "lucide-preact";
+import { useState } from "preact/hooks";
+import { sceneUrl, type Api } from "../api";
+import { Choice, IconButton, percent } from "../ui/controls";
+import type { Session } from "./session";
+
+const LEVELS = ["part", "object", "group"] as const;
+
+export const Thumbnail = ({ session, mask }: { session: Session; mask: string }) => (
+  <img class="thumbnail" src={sceneUrl(session.id, `masks/${mask}/thumbnail`)} alt="" loading="lazy" />
+);
+
+export function Objects({ session }: { session: Session }) {
+  const objects = session.objects.value;
+  return (
+    <section aria-label="Objects">
+      <header>
+        <h2>Objects</h2>
+        <button title="New object (N)" disabled={!session.active.value} onClick={() => session.startNew()}>
+          <Plus size={15} /> New object
+        </button>
+      </header>
+      {!objects.length && <p class="empty">Click something in the video or in 3D, or type its name above.</p>}
+      <ul class="objects">
+        {objects.map((object) =>
+          object === session.active.value ? (
+            <Chosen key={object.name} session={session} object={object} />
+          ) : (
+            <li key={object.name} style={{ "--color": object.color }}>
+              <button class="summary" onClick={() => (session.activeName.value = object.name)}>
+                <Thumbnail session={session} mask={object.key} />
+                <div>
+                  <b>{object.name}</b>
+                  <small>{object.gaussians.toLocaleString("en")} Gaussians</small>
+                </div>
+                <i class="swatch" />
+              </button>
+            </li>
+          ),
+        )}
+      </ul>
+    </section>
+  );
+}
+
+function Chosen({ session, object }: { session: Session; object: Api["ObjectInfo"] }) {
+  const { name } = object;
+  const [typed, setTyped] = useState<string | null>(null);
+
+  async function rename() {
+    const new_name = typed?.trim();
+    if (new_name && new_name !== name) await session.edit({ action: "rename", name, new_name });
+    setTyped(null);
+  }
+
+  return (
+    <li class="chosen" aria-current="true" style={{ "--color": object.color }}>
+      <div class="summary">
+        <Thumbnail session={session} mask={object.key} />
+        <div>
+          <input
+            type="text"
+            aria-label="Name"
+            title="Click to rename"
+            maxLength={200}
+            value={typed ?? name}
+            onFocus={(event) => event.currentTarget.select()}
+            onInput={(event) => setTyped(event.currentTarget.value)}
+            onBlur={rename}
+            onKeyDown={({ key, currentTarget }) => {
+              if (key === "Escape") setTyped(null);
+              if (key === "Escape" || key === "Enter") setTimeout(() => currentTarget.blur());
+            }}
+          />
+          <small>{object.gaussians.toLocaleString("en")} Gaussians</small>
+        </div>
+        <input
+          type="color"
+          class="swatch"
+          aria-label="Colour"
+          title="Colour"
+          value={object.color}
+          onChange={(event) => session.edit({ action: "recolor", name, color: event.currentTarget.value })}
+        />
+      </div>
+      <Choice
+        label="How much to take (G)"
+        options={LEVELS}
+        value={object.level}
+        disabled={!object.level}
+        onChange={(level) => session.setLevel(level)}
+      />
+      <div class="row">
+        <small class="confidence">
+          Confidence <b>{percent(object.confidence)}</b>
+        </small>
+        <IconButton icon={Shrink} label="Shrink" shortcut="[" onClick={() => session.adjust("shrink")} />
+        <IconButton icon={Expand} label="Grow" shortcut="]" onClick={() => session.adjust("grow")} />
+        <IconButton
+          icon={Trash2}
+          label="Delete the object"
+          shortcut="Delete"
+          onClick={() => session.adjust("delete")}
+        />
+      </div>
+      {object.doubt && <p class="note warning">{object.doubt}</p>}
+    </li>
+  );
+}
