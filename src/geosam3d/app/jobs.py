@@ -71,8 +71,7 @@ class Job:
             self.error = self.error or f"The scene could not be saved: {error}"
         finally:
             self.stop(self.error or _CRASHED)
-            for leftover in ("upload", "scene"):
-                shutil.rmtree(self.folder / leftover, ignore_errors=True)
+            shutil.rmtree(self.folder, ignore_errors=True)
 
     def stop(self, reason: str) -> None:
         with self._lock:

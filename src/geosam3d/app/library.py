@@ -8,6 +8,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+import geosam3d as gs
 from geosam3d.app.errors import Refusal
 from geosam3d.app.notes import Notes
 from geosam3d.app.schema import SceneCard
@@ -49,7 +50,7 @@ class Library:
         if self._is_link(scene):
             (self.root / f"{scene}{LINK}").unlink()
         else:
-            shutil.rmtree(folder)
+            shutil.rmtree(gs.Scene.open(folder).folder)  # which refuses another program's scene.json
 
     def _is_link(self, scene: str) -> bool:
         return (self.root / f"{scene}{LINK}").exists()
@@ -57,7 +58,8 @@ class Library:
     def _folders(self) -> dict[str, Path]:
         own = {path.name: path for path in self.root.glob("[!.]*") if not path.is_symlink()}
         linked = {path.stem: Path(os.fsdecode(path.read_bytes())) for path in self.root.glob(f"*{LINK}")}
-        return {scene: folder for scene, folder in (own | linked).items() if os.path.isfile(folder / MANIFEST)}  # noqa: PTH113 (never raises)
+        # Unlike Path.is_file, os.access takes a drive that is gone or locked as a plain no.
+        return {scene: folder for scene, folder in (own | linked).items() if os.access(folder / MANIFEST, os.R_OK)}
 
 
 def new_id(title: str) -> str:

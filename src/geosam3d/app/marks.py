@@ -10,7 +10,7 @@ from geosam3d.app.schema import Level, Mark, Pin, View
 from geosam3d.app.staging import camera_of, sample, vector
 
 Pointing = gs.Click | gs.Box | gs.Scribble
-_STROKE = 0.012  # of the picture's shorter side
+_STROKE, _PIN = 0.012, 0.02  # of the picture's shorter side
 
 
 def read_mark(scene: "gs.Scene", mark: Mark) -> Pointing | gs.Lasso:
@@ -35,11 +35,16 @@ def read_mark(scene: "gs.Scene", mark: Mark) -> Pointing | gs.Lasso:
 def corrected(scene: "gs.Scene", selection: gs.Selection, level: Level, prompt: Pointing) -> gs.Selection:
     """`selection` with one more prompt."""
     if selection.prompts:
-        return scene.segment(*selection.prompts, prompt, level=level)
+        kept = [earlier for earlier in selection.prompts if not _takes_back(scene, prompt, earlier)]
+        return scene.segment(*kept, prompt, level=level)
     # No prompts describe this mask, and segmenting anew would lose its exact edits. So apply only the difference
     # that the prompt makes to the mask's outline in this view.
     if isinstance(prompt, gs.Box):
         return selection | scene.segment(prompt)
+    if not prompt.positive:
+        pointed_at = scene.segment(replace(prompt, positive=True))
+        if 0 < (selection & pointed_at).mask.sum() < selection.mask.sum() / 2:  # a neighbour that came along
+            return selection - pointed_at
     outline = gs.Mask(prompt.frame, scene.render_mask(selection, prompt.frame))
     if not outline.mask.any():
         return selection | scene.segment(prompt) if prompt.positive else selection
@@ -61,6 +66,17 @@ def pin_of(scene: "gs.Scene", click: gs.Click) -> Pin:
         position=vector(camera.unproject(np.asarray(np.quantile(under, 0.15)), pixel)) if len(under) else None,
         positive=click.positive,
     )
+
+
+def _takes_back(scene: "gs.Scene", prompt: Pointing, earlier: object) -> bool:
+    """Whether `prompt` is a click on the pin of an earlier one that said the opposite, from whichever view."""
+    if not isinstance(prompt, gs.Click) or not isinstance(earlier, gs.Click) or prompt.positive == earlier.positive:
+        return False
+    if (position := pin_of(scene, earlier).position) is None:
+        return False
+    camera = _camera(scene, prompt.frame)
+    pixel, depth = camera.project(np.array(position))
+    return bool(depth > 0 and np.hypot(*(pixel - (prompt.x, prompt.y))) < _PIN * min(camera.width, camera.height))
 
 
 def _camera(scene: "gs.Scene", frame: int | gs.Camera) -> gs.Camera:

@@ -1,5 +1,6 @@
 """The process that runs one reconstruction, so that it can be killed and never holds the server up."""
 
+import signal
 import sys
 import threading
 import time
@@ -78,6 +79,7 @@ def _die_with(server: psutil.Process) -> None:
 
 
 def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is for the server, which then ends this process
     order = Order.model_validate_json(sys.stdin.buffer.read())
     threading.Thread(target=_die_with, args=[psutil.Process(order.server)], daemon=True).start()
     process = psutil.Process()

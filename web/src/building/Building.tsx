@@ -120,7 +120,7 @@ function Preview({ job: { id, preview, state } }: { job: Api["JobInfo"] }) {
   return (
     <section class="pane" aria-label="The scene so far">
       <div class="canvas" ref={host} />
-      {problem || !preview ? (
+      {problem || !preview || state === "failed" ? (
         <p class="placeholder">{problem ?? waiting}</p>
       ) : (
         <p class="hint">Drag to look round. Scroll to zoom.</p>

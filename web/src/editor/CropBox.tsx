@@ -29,10 +29,10 @@ function uprightAxes(up: Vector, ahead: Vector, degrees: number): Box["axes"] {
 export function CropBox({ session, viewer }: { session: Session; viewer: Viewer }) {
   const { up, subject } = session.info.stage;
   const [ahead] = useState(() => offset(viewer.view.forward, [viewer.view.up, 0.1]));
-  const [degrees, setDegrees] = useState(0);
+  const [degrees, setDegrees] = useState(20); // so that no handle starts behind another
   const [box, setBox] = useState((): Box => {
     const { center, radius } = session.active.value?.bounds ?? { ...subject, radius: 0.2 * subject.radius };
-    return { center, size: [1.4 * radius, 1.4 * radius, 1.9 * radius], axes: uprightAxes(up, ahead, 0) };
+    return { center, size: [1.4 * radius, 1.4 * radius, 1.9 * radius], axes: uprightAxes(up, ahead, degrees) };
   });
   const area = useRef<HTMLDivElement>(null);
   const grip = useRef<{ box: Box; x: number; y: number } | null>(null);

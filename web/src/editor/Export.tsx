@@ -56,7 +56,7 @@ export function Export(props: { session: Session; kinds: Api["ExportKind"][]; on
                 {busy === key ? <Spinner /> : <Download size={16} />}
                 <div>
                   <b>{title}</b>
-                  <small>{[detail && capitalised(detail), suffix || ".zip"].filter(Boolean).join(" · ")}</small>
+                  <small>{detail ? capitalised(detail) : suffix || ".zip"}</small>
                 </div>
               </button>
             </li>

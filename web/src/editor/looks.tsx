@@ -5,7 +5,7 @@ import type { Layer, Look, Session } from "./session";
 const RAMPS = {
   distance: {
     colors: ["#fffbd1", "#fdd85d", "#f98e3c", "#dd4a68", "#8c2981", "#3b1a70", "#0d0b26"],
-    title: "Distance over the surface. It jumps where colour or shape changes, and there the mask stops.",
+    title: "Distance over the surface. Borders of colour and shape lengthen it, and stop the mask.",
     ticks: ["at the click", "the object's reach", "cut off"],
   },
   confidence: {

@@ -1,0 +1,266 @@
+"""The app's server on a real scene."""
+
+import io
+import json
+import re
+import shutil
+import zipfile
+from urllib.parse import unquote
+
+import cv2
+import numpy as np
+import pytest
+from fastapi.testclient import TestClient
+from PIL import Image
+
+import geosam3d as gs
+from geosam3d.app.library import Library
+from geosam3d.app.server import create_app
+from geosam3d.app.settings import Settings
+from geosam3d.app.staging import camera_of, view_of, write_for_display
+from tests.app_helpers import CHAIR, FRAME, MUG
+
+
+class Tab:
+    """What one browser tab knows and does."""
+
+    def __init__(self, client, url):
+        self.client, self.url = client, url
+        self.state = self.get("objects").json()
+
+    def get(self, rest):
+        return self.client.get(f"{self.url}/{rest}").raise_for_status()
+
+    def attempt(self, action, **edit):
+        body = {"revision": self.state["revision"], "edit": {"action": action} | edit}
+        return self.client.post(f"{self.url}/edits", json=body)
+
+    def edit(self, action, **edit):
+        response = self.attempt(action, **edit)
+        assert response.is_success, response.text
+        self.state = response.json()
+        return self.state["touched"]
+
+    def draw(self, name, tool, *points, on=FRAME, positive=True):
+        return self.edit("draw", name=name, mark={"tool": tool, "on": on, "points": points, "positive": positive})
+
+    def object(self, name):
+        return next(each for each in self.state["objects"] if each["name"] == name)
+
+    def values(self, name, kind):
+        return np.frombuffer(self.get(f"masks/{self.object(name)['key']}/values/{kind}").content, np.uint8)
+
+    def export(self, kind, names, height=None):
+        body = {"kind": kind, "names": names, "upright": False, "stride": 24, "height": height}
+        made = self.client.post(f"{self.url}/downloads", json=body).raise_for_status().json()
+        return self.get(f"downloads/{made['id']}")
+
+
+@pytest.fixture(scope="module")
+def served(demo_scene_folder, tmp_path_factory):
+    root = tmp_path_factory.mktemp("app")
+    folder = shutil.copytree(demo_scene_folder, root / "scene")
+    scene_id = Library(root / "library").link(folder)
+    with TestClient(create_app(Settings(root / "library")), "http://127.0.0.1") as client:
+        yield client, f"/api/scenes/{scene_id}", gs.Scene.open(folder)
+
+
+@pytest.fixture
+def saved(served):
+    """The same scene as another program sees it, with no objects yet."""
+    scene = served[2]
+    for name in scene.objects:
+        scene.delete(name)
+    return scene
+
+
+@pytest.fixture
+def tab(served, saved):
+    return Tab(*served[:2])
+
+
+def iou(first, second):
+    return (first & second).sum() / (first | second).sum()
+
+
+def test_a_click_is_saved_and_sends_back_only_the_mask(tab, saved):
+    name = tab.draw(None, "click", CHAIR)
+    chair = saved.segment(gs.Click(FRAME, 195, 235))
+    assert np.array_equal(saved.load(name).mask, chair.mask)
+    bits = tab.values(name, "bits")
+    assert len(bits) == (len(saved.gaussians) + 7) // 8
+    assert np.array_equal(np.unpackbits(bits, count=len(chair.mask), bitorder="little"), chair.mask)
+    (pin,) = tab.object(name)["pins"]
+    assert chair.mask[np.linalg.norm(saved.gaussians.means - pin["position"], axis=1).argmin()]
+
+    path = tab.get(f"masks/{tab.object(name)['key']}/outlines/3").json()["path"]
+    rings = [np.array(re.split("[ ,]", ring), float).reshape(-1, 2) for ring in re.findall("M(.*?)Z", path)]
+    drawn = cv2.fillPoly(np.zeros((1920, 2560), np.uint8), [np.int32(ring * (2.56, 1.92)) for ring in rings], 1)
+    assert iou(drawn[2::4, 2::4] > 0, saved.render_mask(chair, 3)) > 0.9
+
+
+def test_every_tool_finds_the_mug_in_a_frame_and_in_3d(tab, saved):
+    mug = saved.load(tab.draw(None, "click", MUG))
+    camera = saved.camera(10)
+    rows, columns = np.nonzero(saved.render_mask(mug, 10))
+    low, high = np.array([[columns.min(), rows.min()], [columns.max(), rows.max()]]) / (camera.width, camera.height)
+    middle = (low + high) / 2
+    for on in (10, view_of(camera).model_dump()):
+        for tool, points in {"click": [middle], "box": [high, low], "scribble": [middle, middle + 0.01]}.items():
+            assert iou(saved.load(tab.draw(None, tool, *np.array(points).tolist(), on=on)).mask, mug.mask) > 0.7, tool
+
+
+@pytest.mark.parametrize("size", [(640, 480), (360, 800)])
+def test_a_view_keeps_its_projection(size):
+    camera = gs.Camera.looking_at(np.array([3.0, -2, 1]), np.zeros(3), np.array([0.2, 0, 1]), *size, 40)
+    again, points = camera_of(view_of(camera)), np.random.default_rng(0).normal(size=(20, 3)) / 3
+    assert np.allclose(
+        again.project(points)[0] / (again.width, again.height), camera.project(points)[0] / size, atol=2e-3
+    )
+
+
+def test_clicks_after_an_exact_edit_keep_that_edit(tab, saved):
+    name = tab.draw(None, "click", CHAIR)
+    whole, mug = saved.load(name).mask, saved.segment(gs.Click(FRAME, 352, 235)).mask
+    tab.draw(name, "lasso", (0, 0), (1, 0), (1, 0.4), (0, 0.4), positive=False)
+    cut = whole & ~saved.load(name).mask
+    assert np.array_equal(cut, whole & (saved.camera(FRAME).project(saved.gaussians.means)[0][:, 1] < 192))
+    assert tab.object(name)["level"] is None
+    tab.draw(name, "click", MUG)
+    assert saved.load(name).mask[mug].mean() > 0.8 and saved.load(name).mask[cut].mean() < 0.05
+    tab.draw(name, "click", MUG, positive=False)
+    assert saved.load(name).mask[mug].mean() < 0.5 and saved.load(name).mask[whole & ~cut].mean() > 0.9
+
+
+def test_a_click_on_a_pin_takes_it_back(tab, saved):
+    name = tab.draw(None, "click", CHAIR)
+    chair = saved.load(name).mask
+    tab.draw(name, "click", MUG)
+    assert iou(saved.load(name).mask, chair) < 0.95
+    tab.draw(name, "click", MUG, positive=False)
+    assert iou(saved.load(name).mask, chair) > 0.99
+    assert [pin["positive"] for pin in tab.object(name)["pins"]] == [True, False]
+
+
+def test_crop_grow_and_shrink_undo_and_redo(tab, saved):
+    name = tab.draw(None, "click", CHAIR)
+    masks = [saved.load(name).mask]
+    centre, axes = np.array(tab.object(name)["bounds"]["center"]), np.roll(np.eye(3), 1, axis=1)
+    crop = {"mode": "keep", "center": centre.tolist(), "size": [9, 0.1, 9], "axes": axes.tolist()}
+    for action, details in [("crop", crop), ("grow", {}), ("shrink", {})]:
+        tab.edit(action, name=name, **details)
+        masks.append(saved.load(name).mask)
+    assert np.array_equal(masks[1], masks[0] & (np.abs(saved.gaussians.means[:, 2] - centre[2]) <= 0.05))
+    assert masks[1].sum() < masks[2].sum() > masks[3].sum()
+    tab.edit("delete", name=name)
+    assert saved.objects == []
+    for expected in reversed(masks):
+        assert tab.edit("undo") == name and np.array_equal(saved.load(name).mask, expected)
+    tab.edit("redo")
+    assert np.array_equal(saved.load(name).mask, masks[1])
+    tab.edit("grow", name=name)
+    assert not tab.state["can_redo"]
+
+
+def test_one_step_goes_round_the_levels(tab, saved):
+    spots = [(x, y) for y in (0.49, 0.36, 0.42, 0.7) for x in (CHAIR[0], 0.6, 0.72)]
+    choices = ((spot, saved.alternatives(gs.Click(FRAME, 640 * spot[0], 480 * spot[1]))) for spot in spots)
+    spot, levels = next((spot, levels) for spot, levels in choices if len(levels) > 1)
+    name, visited = tab.draw(None, "click", spot), []
+    for _ in levels:
+        tab.edit("level", name=name, level="next")
+        visited.append(tab.object(name)["level"])
+        assert np.array_equal(saved.load(name).mask, levels[visited[-1]].mask)
+    assert set(visited) == set(levels) and visited[-1] == "object"
+
+
+def test_distance_and_confidence_explain_the_mask(tab, saved):
+    name = tab.draw(None, "click", CHAIR)
+    mask, distance = saved.load(name).mask, tab.values(name, "distance")
+    assert np.median(distance[mask]) < 128 < np.median(distance[~mask])
+    assert np.array_equal(tab.values(name, "confidence") > 128, saved.load(name).probability > 128.5 / 255)
+
+
+def test_the_inventory_offers_only_what_is_not_in_the_list(tab, saved):
+    before = tab.get("suggestions").json()
+    name = tab.edit("adopt", keys=[before[0]["key"]])
+    assert before[0] not in tab.get("suggestions").json() and saved.objects == [name]
+    assert tab.edit("adopt", keys=[before[0]["key"]]) == name and saved.objects == [name]
+    chair = tab.object(tab.draw(None, "click", CHAIR))
+    thumbnail = np.array(Image.open(io.BytesIO(tab.get(f"masks/{chair['key']}/thumbnail").content)))
+    red, green, _, _ = thumbnail[thumbnail[..., 3] > 0].mean(0)
+    assert green > 1.5 * red  # the chair is teal
+
+
+def test_a_second_tab_cannot_overwrite_what_it_has_not_seen(served, tab, saved):
+    name = tab.draw(None, "click", CHAIR)
+    other = Tab(*served[:2])
+    tab.edit("grow", name=name)
+    grown = saved.load(name).mask
+    for response in (other.attempt("shrink", name=name), other.attempt("delete", name=name), other.attempt("undo")):
+        assert response.status_code == 409 and "another tab" in response.json()["message"]
+    assert np.array_equal(saved.load(name).mask, grown)
+
+
+def test_objects_from_the_command_line_are_seen_and_never_lost(served, tab, saved):
+    name, mug = tab.draw(None, "click", CHAIR), saved.segment(gs.Click(FRAME, 352, 235))
+    saved.save("mug", mug)
+    assert tab.attempt("rename", name=name, new_name="mug").status_code == 409
+    tab = Tab(*served[:2])
+    assert [each["name"] for each in tab.state["objects"]] == [name, "mug"] and not tab.state["can_undo"]
+    tab.edit("grow", name=name)
+    saved.save(name, mug, overwrite=True)
+    assert tab.attempt("undo").status_code == 409
+    assert all(np.array_equal(saved.load(each).mask, mug.mask) for each in (name, "mug"))
+
+
+def test_refused_edits_change_nothing(tab, saved):
+    chair, mug = tab.draw(None, "click", CHAIR), tab.draw(None, "click", MUG)
+    mark = {"tool": "click", "on": FRAME, "points": [CHAIR], "positive": True}
+    refused = [
+        tab.attempt("rename", name=chair, new_name=mug),
+        tab.attempt("rename", name=chair, new_name="a\nb"),
+        tab.attempt("rename", name=chair, new_name=" "),
+        tab.attempt("recolor", name=chair, color="url(x)"),
+        tab.attempt("draw", name=None, mark=mark | {"positive": False}),
+        tab.attempt("draw", name=chair, mark=mark | {"on": 9999}),
+        tab.attempt("draw", name=chair, mark=mark | {"points": [(2, 2)]}),
+        tab.attempt("crop", name=chair, mode="keep", center=[99, 0, 0], size=[1, 1, 1], axes=np.eye(3).tolist()),
+        tab.client.get(f"{tab.url}/frames/9999"),
+    ]
+    assert all(response.is_client_error and response.json()["message"] for response in refused)
+    assert tab.get("objects").json()["revision"] == tab.state["revision"] and saved.objects == [chair, mug]
+
+
+def test_colours_and_levels_outlive_the_server(tab, saved, tmp_path):
+    name = tab.draw(None, "click", CHAIR)
+    tab.edit("recolor", name=name, color="#123456")
+    tab.edit("level", name=name, level="part")
+    url = f"/api/scenes/{Library(tmp_path).link(saved.folder)}"
+    with TestClient(create_app(Settings(tmp_path)), "http://127.0.0.1") as client:
+        assert Tab(client, url).state["objects"] == tab.state["objects"]
+        client.delete(url).raise_for_status()
+        assert client.get("/api/scenes").json()["scenes"] == []
+    assert saved.objects == [name]  # a linked scene is only forgotten
+
+
+def test_downloads_keep_names_as_text(tab, saved):
+    name = tab.edit("rename", name=tab.draw(None, "click", MUG), new_name='../杯"; x=<b>.exe')
+    response = tab.export("boxes", [name], height=0.1)
+    assert (
+        unquote(response.headers["content-disposition"]) == "attachment; filename*=utf-8''_._杯_; x=_b_.exe-boxes.json"
+    )
+    assert saved.export.box(name).size[2] * saved.export.metres_per_unit == pytest.approx(0.1)
+    with zipfile.ZipFile(io.BytesIO(tab.export("coco", [name]).content)) as archive:
+        records = [json.loads(archive.read(part)) for part in archive.namelist() if part.endswith(".json")]
+    assert {each["name"] for record in records if "categories" in record for each in record["categories"]} == {name}
+
+
+def test_the_displayed_splat_keeps_its_rows_and_drops_only_harmonics(tmp_path):
+    rng = np.random.default_rng(0)
+    gaussians = gs.Gaussians(*(rng.normal(size=(100, *shape)) for shape in [(3,), (3,), (4,), (), (16, 3)]))
+    gaussians.means[7] = np.nan
+    write_for_display(tmp_path / "shown.ply", gaussians, max_bytes=10_000)
+    shown, whole = gs.read_splat(tmp_path / "shown.ply"), np.arange(100) != 7
+    assert np.array_equal(shown.means[whole], gaussians.means[whole]) and np.array_equal(shown.sh, gaussians.sh[:, :4])
+    assert np.isfinite(shown.means).all() and shown.opacities[7] < 1e-6

@@ -1,0 +1,252 @@
+"""Who may reach the app, what it takes in, and how it runs reconstructions."""
+
+import json
+import re
+import shlex
+import shutil
+import socket
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import httpx2
+import psutil
+import pytest
+from fastapi.testclient import TestClient
+
+import geosam3d as gs
+from geosam3d.app import jobs, server
+from geosam3d.app.settings import PUBLIC_LIMITS, Limits, Settings
+from geosam3d.app.timeline import Timeline
+from geosam3d.app.uploads import SUFFIXES, safe_file_name
+from geosam3d.io.photos import PHOTO_SUFFIXES
+from tests.app_helpers import running_app, wait_for
+
+SPACE = Path(__file__).parents[1] / "space"
+PUBLIC = "https://space.example"
+DEMO = {"title": "demo", "preset": "draft", "files": "demo"}
+needs_page = pytest.mark.skipif(not server.PAGE.is_dir(), reason="the page is not built, for lack of Node")
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts the app in this process, where it listens on no address."""
+    with ExitStack() as stack:
+
+        def started(url="http://127.0.0.1", **settings):
+            return stack.enter_context(TestClient(server.create_app(Settings(tmp_path / "library", **settings)), url))
+
+        yield started
+
+
+def announce(client, *files, **request):
+    files = [{"name": name, "size": size} for name, size in files]
+    return client.post("/api/jobs", json=DEMO | {"files": files} | request)
+
+
+def visitor(client):
+    other = TestClient(client.app, PUBLIC)
+    other.get("/")
+    return other
+
+
+def workers(parent=None):
+    return [child for child in psutil.Process(parent).children() if "geosam3d.app.worker" in child.cmdline()]
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"host": "localhost:7861", "origin": "http://localhost:7861", "sec-fetch-site": "same-origin"}, 200),
+        ({"host": "[::1]:7861"}, 200),
+        ({"host": "127.0.0.1"}, 200),
+        ({"host": "other.example"}, 403),
+        ({"host": "localhost.other.example:7861"}, 403),
+        ({"host": "localhost1"}, 403),
+        ({"origin": "http://other.example"}, 403),
+        ({"origin": "http://127.0.0.1:9"}, 403),
+        ({"origin": "null"}, 403),
+        ({"sec-fetch-site": "cross-site"}, 403),
+    ],
+)
+def test_only_its_own_page_is_answered(start, headers, status):
+    assert start().get("/api/scenes", headers=headers).status_code == status
+
+
+def test_any_address_but_loopback_needs_the_token(tmp_path):
+    assert [Settings(tmp_path, host).token for host in ("127.0.0.1", "::1", "localhost")] == [None] * 3
+    assert all(Settings(tmp_path, host).token for host in ("::", "", "192.0.2.1", "desk.example"))
+    settings = Settings(tmp_path, "0.0.0.0")
+    with TestClient(server.create_app(settings), "http://desk.example", follow_redirects=False) as client:
+        for path in ("/", "/api/scenes", "/?token=wrong", "/?token=é"):
+            assert client.get(path).status_code == client.get(path, headers={"host": "localhost"}).status_code == 401
+        assert client.get(f"/?token={settings.token}").headers["location"] == "/"
+        assert client.get("/api/scenes").status_code == 200
+        assert client.get("/api/scenes", headers={"origin": "http://other.example"}).status_code == 403
+
+
+def test_nothing_outside_its_scenes_is_served(start, tmp_path):
+    (tmp_path / "scene.json").write_text("{}")
+    client = start()
+    for path in ("/api/scenes/%2e%2e", "/api/scenes/..%2f/splat", "/%2e%2e/server.py", "/openapi.json", "/docs"):
+        assert client.get(path).status_code == 404, path
+    assert client.delete("/api/scenes/%2e%2e").status_code == 404 and (tmp_path / "scene.json").exists()
+
+
+def test_only_a_real_scene_is_deleted(start, demo_scene_folder, tmp_path):
+    own, foreign = shutil.copytree(demo_scene_folder, tmp_path / "library" / "own"), tmp_path / "library" / "game"
+    foreign.mkdir()
+    (foreign / "scene.json").write_text("{}")
+    client = start()
+    assert [client.delete(f"/api/scenes/{name}").status_code for name in ("own", "game")] == [200, 400]
+    assert foreign.exists() and not own.exists()
+
+
+def test_uploads_are_refused_early_and_stop_at_their_size(start, tmp_path):
+    client = start(limits=Limits(upload_megabytes=1, files=3))
+    too_large = announce(client, ("a.jpg", 600_000), ("b.jpg", 600_000))
+    assert too_large.status_code == 413 and "limit is 1 MB" in too_large.json()["message"]
+    assert announce(client, *[(f"{n}.jpg", 1) for n in range(4)]).status_code == 413
+    assert announce(client, ("a.jpg", 1), ("A.JPG", 1)).status_code == 400
+    for names in (["transforms.json"], ["a.jpg"], ["a.mp4", "b.mp4"], ["a.jpg", "transforms.json"], []):
+        assert announce(client, *[(name, 1) for name in names]).status_code == 415
+    assert client.post("/api/jobs", content=b" " * 3_000_000).status_code == 413
+
+    job = announce(client, ("../../a.jpg", 10), ("b.jpg", 10)).json()["id"]
+    statuses = [client.put(f"/api/jobs/{job}/files/0", content=b"x" * size).status_code for size in (11, 9, 10, 10)]
+    assert statuses == [413, 400, 200, 409]
+    assert [path.parent.name for path in tmp_path.rglob("*.jpg")] == ["upload"]
+    client.delete(f"/api/jobs/{job}")
+    assert not list(tmp_path.rglob("*.jpg"))
+
+
+def test_file_names_are_safe_everywhere():
+    names = {"客厅 10.HEIC": "客厅 10.HEIC", "C:\\a/b.jpg": "C__a_b.jpg", "NUL.mp4": "_NUL.mp4", ".x.jpg": "_x.jpg"}
+    assert {name: safe_file_name(name) for name in names} == names
+    assert len(safe_file_name("厅" * 196 + ".jpg").encode()) < 255
+    assert set(SUFFIXES["photo"]) == set(PHOTO_SUFFIXES)
+
+
+def test_a_broken_video_fails_in_plain_words(start, tmp_path):
+    client = start()
+    job = announce(client, ("my clip.mp4", 9)).json()["id"]
+    client.put(f"/api/jobs/{job}/files/0", content=b"not video")
+    wait_for(lambda: client.get(f"/api/jobs/{job}").json()["state"] == "failed")
+    error = client.get(f"/api/jobs/{job}").json()["error"]
+    assert "my clip.mp4" in error and "not a video" in error and str(tmp_path) not in error
+    assert client.get("/api/scenes").json()["scenes"] == []
+
+
+def test_jobs_take_turns_and_cancelling_leaves_nothing(start):
+    client = start()
+    first, second = (client.post("/api/jobs", json=DEMO).json()["id"] for _ in range(2))
+    (process,) = wait_for(workers)
+    assert client.get(f"/api/jobs/{second}").json().items() >= {"state": "queued", "ahead": 1}.items()
+    client.delete(f"/api/jobs/{first}")
+    assert has_ended(process) and client.get(f"/api/jobs/{first}").status_code == 404
+    wait_for(workers)[0].kill()  # as a lack of memory would
+    wait_for(lambda: "stopped" in (client.get(f"/api/jobs/{second}").json()["error"] or ""))
+    client.delete(f"/api/jobs/{second}")
+    assert [path.name for path in client.app.state.studio.scratch.iterdir()] == [".lock"]
+
+
+def test_the_time_left_follows_the_pace():
+    timeline = Timeline(fitted=True)
+    timeline.start()
+    timeline.advance(gs.Progress("A stage that it does not know", 1, 2))
+    assert timeline.share == 0 and timeline.seconds_left is None
+    timeline.advance(gs.Progress("Fitting Gaussians", 3, 4))
+    assert [step.share for step in timeline.steps] == [1, 1, 1, 0.75, 0, 0] and timeline.seconds_left is not None
+
+
+def test_visitors_are_kept_apart_and_expire(start, demo_scene_folder, tmp_path):
+    shutil.copytree(demo_scene_folder, tmp_path / "library" / "owners")
+    client = start(PUBLIC, public_url=PUBLIC, limits=replace(PUBLIC_LIMITS, scenes_per_visitor=1))
+    studio = client.app.state.studio
+    assert client.get("/api/scenes").status_code == 401
+    ann, bob = visitor(client), visitor(client)
+    job = announce(ann, ("a.mp4", 1)).json()["id"]
+    anns = studio.jobs._jobs[job].library.root
+    shutil.copytree(demo_scene_folder, anns / "room")
+    assert [scene["id"] for scene in ann.get("/api/scenes").json()["scenes"]] == ["room"]
+    assert ann.get("/api/scenes/room/frames/0").status_code == 200
+    assert bob.get("/api/scenes").json() == {"scenes": [], "jobs": []}
+    for path in ("scenes/room", "scenes/owners", f"jobs/{job}"):
+        assert bob.get(f"/api/{path}").status_code == bob.delete(f"/api/{path}").status_code == 404
+    assert bob.put(f"/api/jobs/{job}/files/0", content=b"x").status_code == 404
+    ann.delete(f"/api/jobs/{job}")
+    assert "Remove one" in announce(ann, ("a.mp4", 1)).json()["message"]
+
+    studio.sweep()
+    assert anns.exists()
+    studio._last_seen[anns] -= 3601
+    studio.sweep()
+    assert not anns.exists() and ann.get("/api/scenes/room").status_code == 404
+    assert (tmp_path / "library" / "owners" / "scene.json").exists()
+
+
+def test_the_public_queue_is_bounded_and_frees_its_places(start, monkeypatch):
+    client = start(PUBLIC, public_url=PUBLIC, limits=replace(PUBLIC_LIMITS, queue=2, run_minutes=0))
+    ann, bob, eve = (visitor(client) for _ in range(3))
+    assert announce(ann, ("a.mp4", 1), preset="high").status_code == 400
+    assert [announce(each, ("a.mp4", 1)).status_code for each in (ann, ann, bob, eve)] == [200, 429, 200, 429]
+    monkeypatch.setattr(jobs, "SILENT_UPLOAD_SECONDS", -1)
+    client.app.state.studio.sweep()
+    job = eve.post("/api/jobs", json=DEMO).json()["id"]
+    wait_for(lambda: client.app.state.studio.sweep() or eve.get(f"/api/jobs/{job}").json()["state"] == "failed")
+    assert "limit of 0 minutes" in eve.get(f"/api/jobs/{job}").json()["error"] and not workers()
+
+
+@needs_page
+def test_the_spaces_entry_command(tmp_path, start):
+    *_, script = json.loads(re.search("^CMD (.*)", (SPACE / "Dockerfile").read_text(), re.M)[1])
+    words = shlex.split(script.replace("$SPACE_HOST", "space.example").replace("0.0.0.0", "127.0.0.1"))
+    assert words[:3] == ["exec", "geosam3d", "app"]
+    assert f"app_port: {words[words.index('--port') + 1]}\n" in (SPACE / "README.md").read_text(encoding="utf-8")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with (
+        running_app(*words[3:], "--port", port, "--library", tmp_path / "library") as (process, address),
+        httpx2.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=120) as client,
+    ):
+        page = client.get("/")
+        assert address == f"{PUBLIC}/" and "GeoSAM-3D" in page.text
+        assert "Partitioned" in page.headers["set-cookie"]
+        assert "frame-ancestors https://huggingface.co" in page.headers["content-security-policy"]
+        client.headers["cookie"] = page.headers["set-cookie"].split(";")[0]
+        assert client.get("/api/config").status_code == 403
+        client.headers.update({"host": "space.example", "origin": PUBLIC})
+        assert client.get("/api/config").json()["keep_minutes"] == 60
+        client.post("/api/jobs", json=DEMO).raise_for_status()
+
+        # A server that is killed takes its worker with it, and the next one clears what it left.
+        (worker,) = wait_for(lambda: workers(process.pid))
+        (scratch,) = (tmp_path / "library").glob(".scratch-*")
+        start()
+        assert scratch.exists()
+        process.kill()
+        wait_for(lambda: has_ended(worker))
+        start()
+        assert not scratch.exists()
+
+
+@needs_page
+def test_a_taken_port_or_a_missing_scene_is_explained(cli, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        result = cli("app", "--port", taken.getsockname()[1], "--library", tmp_path, "--no-browser")
+    assert result.returncode and "Choose another --port" in result.stderr and "Traceback" not in result.stderr
+    with pytest.raises(gs.GeoSamError, match="no scene"):
+        server.serve(Settings(tmp_path), 0, tmp_path / "missing", open_browser=False)
+
+
+def test_without_the_page_the_command_says_what_is_missing(tmp_path, monkeypatch):
+    monkeypatch.setattr(server, "PAGE", tmp_path / "static")
+    with pytest.raises(gs.GeoSamError, match=r"Install Node\.js"):
+        server.serve(Settings(tmp_path), 0, None, open_browser=False)
