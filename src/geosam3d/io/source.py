@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from geosam3d.core.arrays import Array
+import numpy as np
+
 from geosam3d.core.errors import InputError
 from geosam3d.io.footage import Footage, open_footage
+from geosam3d.io.manifest import Manifest
 from geosam3d.io.posed import colmap, trainers, transforms
 from geosam3d.io.posed.frames import GivenPoses, number_frames
 from geosam3d.io.posed.shots import CameraSet, parsing
@@ -29,9 +31,10 @@ class Source:
         frames = self.footage.fingerprint() if self.footage else ""
         if not self.given:
             return frames
-        cameras = [
-            (frame, [_values(value) for value in vars(camera).values()]) for frame, camera in self.given.cameras.items()
-        ]
+        cameras = {
+            frame: [np.asarray(value).tolist() for value in vars(camera).values()]
+            for frame, camera in self.given.cameras.items()
+        }
         return digest(frames, cameras, len(self.given.points), self.given.point_error)
 
 
@@ -41,7 +44,7 @@ def open_source(path: str | Path, cameras: str | Path | None = None, images: str
     with parsing(path):
         if photos and not photos.is_dir():
             raise InputError(f"There is no folder at {photos}. Give the folder that holds the photos.")
-        if (path / MANIFEST).is_file():
+        if (path / MANIFEST).is_file() and Manifest.is_one(path / MANIFEST):
             raise InputError(f"{path} is a scene already. Open it, or give the footage or splat to make another from.")
         # A model that is no splat goes the same way, since the splat readers can say what it is.
         alone = is_splat(path) or (path.suffix.lower() in MODEL_SUFFIXES and path.is_file())
@@ -79,7 +82,3 @@ def _read_cameras(path: Path, photos: Path | None) -> CameraSet | None:
         if (path / name).is_file():
             return _read_cameras(path / name, photos)
     return colmap.read_colmap(path, photos) if colmap.find_models(path) else None
-
-
-def _values(value: Array | object) -> object:
-    return value.tolist() if hasattr(value, "tolist") else value

@@ -1,7 +1,6 @@
 """Frames of a video file."""
 
 import hashlib
-import threading
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,21 +11,19 @@ import av
 import cv2
 import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
+from av.video.reformatter import VideoReformatter
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
 from geosam3d.io.frames import Footage
+from geosam3d.io.hdr import HLG, PQ, tone_mapped
 
 # Self-contained formats only: a playlist would make FFmpeg open other files or the network.
 SUFFIX_OF_FORMAT = {"mov": ".mp4", "matroska": ".mkv", "avi": ".avi", "mpegts": ".ts"}
 SEEKABLE_FORMATS = ("mov", "matroska")  # their packets carry exact display times
-HDR_TRANSFERS = (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67)
 MIN_FRAMES_SKIPPED_BY_SEEK = 16  # a seek empties the decoder's pipeline
 MAX_MISSING_SECONDS = 0.5
 MAX_FRAMES, MAX_SIDE = 500_000, 8192
-
-_tone_mapper, _tone_mapper_lock = VideoReformatter(), threading.Lock()  # shared, as its tables take seconds to build
 
 
 class Video(Footage):
@@ -79,12 +76,10 @@ class Video(Footage):
                 pixels = converter.reformat(frame, *size, "gray", interpolation="AREA", threads=1).to_ndarray()
             else:
                 # FFmpeg rounds colours another way when it scales, which would tint small copies by a level.
-                rgb = (
-                    _tone_mapped(frame)
-                    if frame.color_trc in HDR_TRANSFERS
-                    else converter.reformat(frame, format="rgb24")
-                )
+                is_hdr = frame.color_trc in (PQ, HLG)
+                rgb = converter.reformat(frame, format="rgb48le" if is_hdr else "rgb24")
                 pixels = cv2.resize(rgb.to_ndarray(), size, interpolation=cv2.INTER_AREA)
+                pixels = tone_mapped(pixels, frame.color_trc) if is_hdr else pixels
             pixels = pixels.swapaxes(0, 1) if self._transposed else pixels
             yield number, pixels[:: self._steps[1], :: self._steps[0]].copy()
 
@@ -178,13 +173,6 @@ class Video(Footage):
     def _damaged(self, cause: str) -> InputError:
         return InputError(
             f"Cannot read {self.path}: {cause}. Copy it from the camera again, or export it as MP4, MOV or WebM."
-        )
-
-
-def _tone_mapped(frame: av.VideoFrame) -> av.VideoFrame:
-    with _tone_mapper_lock:
-        return _tone_mapper.reformat(
-            frame, format="rgb24", dst_color_trc=ColorTrc.BT709, dst_color_primaries=ColorPrimaries.BT709
         )
 
 

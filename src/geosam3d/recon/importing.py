@@ -14,7 +14,7 @@ from geosam3d.io.footage import Footage
 from geosam3d.io.source import Source
 from geosam3d.io.splats import usual_up
 from geosam3d.recon.layout import Sketch, find_floor
-from geosam3d.recon.product import Product
+from geosam3d.recon.product import Product, check_scale
 from geosam3d.recon.sfm.result import Poses
 from geosam3d.recon.sfm.survey import evenly, is_held_out
 from geosam3d.recon.sfm.upright import median_depth, upright
@@ -52,7 +52,11 @@ def import_splat(source: Source, splat: Path, gaussians: Gaussians, up: Array | 
     up = upright(cameras, points, seen).rotation[2] if up is None else up
     poses = Poses(cameras, list(seen), np.empty((0, 3)), dict.fromkeys(seen, np.empty(0, int)), total, total)
     return Product(
-        gaussians, poses, up, median_depth(cameras, points, seen), {"views": round(time.perf_counter() - start, 2)}
+        gaussians,
+        poses,
+        up,
+        check_scale(median_depth(cameras, points, seen)),
+        {"views": round(time.perf_counter() - start, 2)},
     )
 
 

@@ -20,7 +20,7 @@ from geosam3d.recon.fit import fit_gaussians
 from geosam3d.recon.moving import moved
 from geosam3d.recon.poses import Poses, estimate_poses
 from geosam3d.recon.presets import PRESETS
-from geosam3d.recon.product import Product
+from geosam3d.recon.product import Product, check_scale
 from geosam3d.recon.quality import check_coverage, judge
 from geosam3d.recon.seeding import seed_gaussians
 from geosam3d.recon.sfm.adopting import adopt_poses
@@ -95,6 +95,7 @@ def fit_scene(
 def _normalising(poses: Poses, up: Array | None) -> Similarity:
     """To the coordinates that depth and fitting expect."""
     world = upright(poses.cameras, poses.points, poses.seen, up)
+    check_scale(1 / world.scale)
     if np.abs(world.origin).max() * world.scale > MAX_OFFSET:
         raise CaptureError(
             "The cameras lie so far from the origin that a splat's 32-bit numbers could not hold the scene. "

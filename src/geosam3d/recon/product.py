@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from geosam3d.core.arrays import Array
+from geosam3d.core.errors import InputError
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.report import QualityReport
 from geosam3d.io.atomic import save_arrays
@@ -13,6 +14,19 @@ from geosam3d.io.source import Source
 from geosam3d.io.store import EXPOSURE, FOOTAGE, GAUSSIANS, POSES, gaussians_key
 from geosam3d.recon.exposure import Exposure
 from geosam3d.recon.sfm.result import Poses
+from geosam3d.render.project import NEAR
+
+MIN_DEPTH = 3 * float(NEAR)
+
+
+def check_scale(depth: float) -> float:
+    """The median `depth` of a scene's views, if the renderer can draw what lies there."""
+    if depth < MIN_DEPTH:
+        raise InputError(
+            f"The source is too small in its own units: its views are {depth:.2g} deep, and drawing needs "
+            f"{MIN_DEPTH:.2g} or more. Scale it up, by 100 say."
+        )
+    return depth
 
 
 @dataclass(frozen=True, eq=False)

@@ -62,11 +62,11 @@ def read_colmap(folder: Path, photos: Path | None) -> CameraSet:
         table = np.fromiter(rows, np.dtype((float, 5)))  # id, x, y, z, error
         table = table[np.isfinite(table).all(1)]
         table = table[np.argsort(table[:, 0])]
+    known = np.append(table[:, 0], np.nan)  # which sorts last, and equals no id
 
     def rows_of(ids: Array) -> Array:
-        ids = np.unique(ids[ids >= 0])
-        rows = np.searchsorted(table[:, 0], ids[ids <= table[-1, 0]]) if len(table) else ids[:0]
-        return np.asarray(rows[table[rows, 0] == ids[: len(rows)]])
+        rows = np.searchsorted(known, ids)
+        return np.unique(rows[known[rows] == ids])
 
     with parsing(model.with_stem("images")):
         if unknown := {camera for _, camera, _, _ in images} - set(lenses):

@@ -53,12 +53,12 @@ class ResampledPhotos(Photos):
 
 
 def number_frames(listed: CameraSet) -> tuple[Photos | None, GivenPoses]:
-    """The frames are all photos in the folders that hold the listed ones, or with no photos the cameras themselves."""
-    stand_in, notes = cache(lambda lens: lens.stand_in), []
+    """The frames are the listed photos and others of their kind beside them, or else the cameras themselves."""
+    stand_in, notes = cache(Lens.stand_in), []
     shots = {shot.photo: shot for shot in listed.shots if shot.photo}
     if shots:
-        folders = {photo.parent for photo in shots}
-        files = [file for folder in folders for file in folder.iterdir() if is_photo(file)]
+        folders, kinds = {photo.parent for photo in shots}, {photo.suffix.lower() for photo in shots}
+        files = [file for each in folders for file in each.iterdir() if file.suffix.lower() in kinds and is_photo(file)]
         files.sort(key=lambda file: (natural_order(file.parent), file.parent, natural_order(file)))
         photos = ResampledPhotos(listed.path, files)
         numbered = {frame: _as_shown(shots[file], file) for frame, file in enumerate(files) if file in shots}

@@ -1,7 +1,6 @@
 """The lens models of other tools, and the nearest that a `Camera` can stand for."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
@@ -70,7 +69,6 @@ class Lens:
         """For the picture turned a quarter clockwise."""
         return Lens(self.height, self.width, self.fy, self.fx, self.height - self.cy, self.cx, self.distortion.turned())
 
-    @cached_property
     def stand_in(self) -> tuple[Camera, Array | None]:
         """A camera of the same size, and where its pixels lie in the photo if that is elsewhere.
 

@@ -13,6 +13,8 @@ from geosam3d.io.atomic import load_arrays
 from geosam3d.io.frames import check_camera
 from geosam3d.io.video import MAX_FRAMES
 
+MAX_KEYFRAMES = 1000  # far more than any preset, but few enough to choose among
+
 
 @dataclass(frozen=True, eq=False)
 class Poses:
@@ -67,6 +69,8 @@ class Poses:
         numbered = isinstance(poses.frames_total, int) and all(isinstance(at, int) for at in (*cameras, *keyframes))
         if not (numbered and keyframes and 0 <= min(cameras) <= max(cameras) < poses.frames_total <= MAX_FRAMES):
             raise ValueError("impossible frame numbers")
-        if set(keyframes) - set(cameras) or not np.isfinite(poses.points[file["seen"]] @ np.ones(3)).all():
-            raise ValueError("a keyframe lacks its camera or its points")
+        if len(keyframes) > MAX_KEYFRAMES or set(keyframes) - set(cameras):
+            raise ValueError("impossible keyframes")
+        if not np.isfinite(poses.points[file["seen"]] @ np.ones(3)).all():
+            raise ValueError("impossible points")
         return poses
