@@ -2,18 +2,32 @@
 
 import cv2
 import numpy as np
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.prompts import Box3D
 
 STRAYS = 0.003  # share of the points, at each end, that may lie outside
+MAX_CRUMB = 60  # Gaussians: more are a thing in their own right, however large the rest is
 
 
 def finite_rows(gaussians: Gaussians) -> Array:
     """(N,) bool. Imported splats may hold NaN."""
     g = gaussians
     return np.asarray(np.isfinite(g.means.sum(1) + g.sh[:, 0].sum(1) + g.quats.sum(1) + g.scales.sum(1) + g.opacities))
+
+
+def attached(points: Array, gap: float, share: float) -> Array:
+    """(N,) bool: false in crumbs, which hold under `share` of the points and lie over `gap` radii from the rest."""
+    offsets = points - np.median(points, axis=0)
+    cell = gap / 2 * np.quantile(np.linalg.norm(offsets, axis=1), 0.8) + 1e-30
+    keys = np.clip(np.floor(offsets / cell), -1e5, 1e5).astype(np.int64)
+    _, first, owners = np.unique(keys @ [1, 1 << 20, 1 << 40], return_index=True, return_inverse=True)
+    tree = KDTree(keys[first])
+    pieces = connected_components(tree.sparse_distance_matrix(tree, 2.1, output_type="coo_matrix"))[1][owners]
+    return np.asarray(np.bincount(pieces)[pieces] >= min(share * len(points), MAX_CRUMB, np.bincount(pieces).max()))
 
 
 def solid_points(gaussians: Gaussians, limit: int = 20_000) -> Array:
@@ -28,6 +42,11 @@ def bounding_sphere(gaussians: Gaussians) -> tuple[Array, float]:
     centre = np.quantile(points, [STRAYS, 1 - STRAYS], axis=0).mean(0)
     reach = np.quantile(np.linalg.norm(points - centre, axis=1), 1 - STRAYS)
     return centre, float(reach + np.median(gaussians.scales.max(1)))
+
+
+def extremes(points: Array, directions: Array) -> Array:
+    """The points that reach farthest in some direction: a sample of their convex hull's corners."""
+    return np.asarray(points[np.unique([(points @ direction).argmax() for direction in directions])])
 
 
 def oriented_box(points: Array, upright: Array, floor: float | None = None) -> Box3D:

@@ -8,7 +8,7 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.parallel import parallel_map
-from geosam3d.export.bounds import solid_points
+from geosam3d.export.bounds import attached, solid_points
 from geosam3d.export.sightings import Sighting
 from geosam3d.export.support import Plane
 from geosam3d.recon.adam import Adam, Rates
@@ -29,7 +29,8 @@ def trim(alone: Gaussians, sightings: list[Sighting], planes: list[Plane], devic
     targets = parallel_map(lambda each: _Target(each, planes, points), sightings)
     rough = _fit(_useful(alone, targets, device), targets, STEPS[0], device)
     finer, _ = split(rough, np.argsort(-rough.scales.max(1) * rough.opacities)[: len(rough) // 4])
-    return _useful(_fit(finer, targets, STEPS[1], device), targets, device)
+    trimmed = _useful(_fit(finer, targets, STEPS[1], device), targets, device)
+    return trimmed[attached(trimmed.means, gap=0.15, share=0.004)]
 
 
 class _Target:

@@ -36,7 +36,8 @@ def write_dataset(folder: Path, layout: str, clips: list[Clip], listener: Listen
     classes = sorted({name for clip in clips for name in clip.tracer.names})
     if layout == "masks" and len(classes) > MAX_PNG_CLASSES:
         raise InputError(f"A PNG mask holds {MAX_PNG_CLASSES} classes, not {len(classes)}. Export COCO or YOLO.")
-    splits, records = _splits(clips), []
+    splits = _splits(clips)
+    records: list[Record] = []
     for number, clip in enumerate(clips):
         stem = f"{splits[number]}/{number:02}-{slug(Path(clip.source).stem)}"
         write = partial(_write_frame, folder, layout, classes, clip.tracer, stem)

@@ -20,7 +20,7 @@ def snap(share: Array, picture: Array, step: float = 1.0) -> Array:
     window = np.ones((2 * round(3 * step) + 1,) * 2, np.uint8)
     near = cv2.morphologyEx((share > 0.5).astype(np.uint8), cv2.MORPH_GRADIENT, window)
     result = firm.copy()
-    _vote(firm, np.ascontiguousarray(picture), near, F(step), result)
+    _vote(firm, np.ascontiguousarray(picture), near, step, result)
     return np.asarray(result)
 
 

@@ -7,9 +7,10 @@ from scipy.spatial import ConvexHull
 from skimage.measure import marching_cubes
 
 from geosam3d.core.arrays import Array
+from geosam3d.core.camera import Camera
 from geosam3d.core.errors import PromptError
 from geosam3d.core.parallel import kernel, parallel_map, parallel_ranges
-from geosam3d.export.sightings import Sighting
+from geosam3d.export.bounds import bounding_sphere, extremes
 from geosam3d.export.subject import Subject
 from geosam3d.render import rasterize
 
@@ -26,7 +27,11 @@ def fuse(subject: Subject) -> tuple[Array, Array, Array]:
     What no view saw counts as solid, as far as the convex hull of what was seen and of its shadow on the floor.
     """
     gaussians, upright, floor = subject.gaussians, subject.upright, subject.floor
-    views = parallel_map(lambda each: _View(each, subject), subject.sightings) if len(gaussians) > 3 else []
+    views = (
+        parallel_map(lambda each: _View(subject, each.camera, each.hidden), subject.sightings)
+        if len(gaussians) > 3
+        else []
+    )
     points = np.concatenate([np.empty((0, 3)), *(view.points for view in views)]) @ upright.T
     if len(points) < 50:
         raise PromptError(_TOO_LITTLE)
@@ -39,7 +44,9 @@ def fuse(subject: Subject) -> tuple[Array, Array, Array]:
     shape = np.ceil((high - low) / voxel).astype(int) + 2 * PAD + 1
     corner = low - (PAD - 0.5) * voxel  # so that the floor lies midway between two layers
 
-    field = ndimage.gaussian_filter(_distances(views, shape, corner @ upright, voxel * upright), 0.8)
+    field = ndimage.gaussian_filter(
+        _distances(views + _level_views(subject), shape, corner @ upright, voxel * upright), 0.8
+    )
     field = np.maximum(field, _outside_hull((points - corner) / voxel, shape) / BAND)
     if floor:  # the foot is dark and blurred, so it is carried straight down
         top = PAD + int(np.clip(2 * floor.tolerance / voxel, 1, max(1, (shape[2] - 2 * PAD) // 6)))
@@ -47,7 +54,7 @@ def fuse(subject: Subject) -> tuple[Array, Array, Array]:
     field = _solid_pieces(field)
     if floor:
         field[..., :PAD] = np.abs(field[..., PAD, None])
-    vertices, faces, _, _ = marching_cubes(np.pad(field, 1, constant_values=1), 0)  # type: ignore[no-untyped-call]
+    vertices, faces, _, _ = marching_cubes(np.pad(field, 1, constant_values=1), 0)
     vertices = (corner + voxel * (vertices - 1)) @ upright
     return vertices, faces, _colours(vertices, views, BAND * voxel)
 
@@ -55,17 +62,33 @@ def fuse(subject: Subject) -> tuple[Array, Array, Array]:
 class _View:
     """The object alone, through a close-up's camera."""
 
-    def __init__(self, sighting: Sighting, subject: Subject) -> None:
-        self.camera = sighting.camera
+    def __init__(self, subject: Subject, camera: Camera, hidden: Array | bool = False) -> None:
+        self.camera = camera
         view = rasterize(subject.gaussians, self.camera, device=subject.device)
         solid, self.colour = view.alpha > 0.5, view.color / np.maximum(view.alpha, 1e-3)[..., None]
         self.depth = np.where(solid, view.depth, np.inf).astype(F)
         # Where one part passes in front of another, the blended depth lies between them.
         window, farthest = np.ones((3, 3), np.uint8), np.where(solid, view.depth, 0).astype(F)
         jump = cv2.dilate(farthest, window) - cv2.erode(self.depth, window) > 12 * farthest / self.camera.fx
-        self.weight = np.where(solid & jump, 0.1, 1).astype(F) * np.where(sighting.hidden, F(0.1), F(1))
+        self.weight = np.where(solid & jump, 0.1, 1).astype(F) * np.where(hidden, F(0.1), F(1))
         sure = (solid & ~jump)[::2, ::2]
         self.points = self.camera.unproject(farthest)[::2, ::2][sure]
+
+
+def _level_views(subject: Subject) -> list[_View]:
+    """From the sides that were filmed, but level with the object. Only their gaps count: those under a table top."""
+    (centre, radius), up = bounding_sphere(subject.gaussians), subject.upright[2]
+    views = []
+    for sighting in subject.sightings[::3]:
+        ray = sighting.camera.position - centre
+        flat = ray - (ray @ up) * up
+        if sighting.whole > 0.7 and np.linalg.norm(flat) > 0.5 * np.linalg.norm(ray):
+            eye = centre + 12 * radius * flat / np.linalg.norm(flat)
+            view = _View(subject, Camera.looking_at(eye, centre, up, 200, 200, 11))
+            gaps = cv2.erode(np.isinf(view.depth).astype(np.uint8), np.ones((7, 7), np.uint8))
+            view.weight = F(0.4) * gaps
+            views.append(view)
+    return views
 
 
 def _distances(views: list[_View], shape: Array, corner: Array, steps: Array) -> Array:
@@ -101,9 +124,8 @@ def _integrate(
 def _outside_hull(points: Array, shape: Array) -> Array:
     """About how many voxels each voxel lies outside the convex hull of `points`, less a margin of one."""
     directions = np.random.default_rng(0).normal(size=(400, 3))
-    extremes = points[np.unique([(points @ direction).argmax() for direction in directions])]
     cube = 0.5 * np.concatenate([np.eye(3), -np.eye(3)])  # gives flat things a volume
-    facets = ConvexHull((extremes[:, None] + cube).reshape(-1, 3)).equations.astype(F)
+    facets = ConvexHull((extremes(points, directions)[:, None] + cube).reshape(-1, 3)).equations.astype(F)
     coarse = np.moveaxis(np.indices(shape // 3 + 2, F), 0, -1) * 3
     outside = np.array([(layer @ facets[:, :3].T + facets[:, 3]).max(-1) for layer in coarse])
     return np.asarray(ndimage.affine_transform(outside, np.eye(3) / 3, output_shape=tuple(shape), order=1) - 0.5)

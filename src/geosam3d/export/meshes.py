@@ -10,6 +10,7 @@ from trimesh.exchange.obj import export_obj
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.progress import Listener, Notice, Progress
+from geosam3d.export.bounds import extremes
 from geosam3d.export.fusion import fuse
 from geosam3d.export.kinds import Up
 from geosam3d.export.placing import Placement
@@ -29,7 +30,7 @@ def convex_hull(mesh: trimesh.Trimesh, up: Array) -> trimesh.Trimesh:
     rng, points = np.random.default_rng(0), np.asarray(mesh.vertices)
     directions = rng.normal(size=(HULL_CORNERS, 3))
     directions[:40] -= 1000 * up
-    return trimesh.PointCloud(points[np.unique([(points @ each).argmax() for each in directions])]).convex_hull
+    return trimesh.convex.convex_hull(extremes(points, directions))
 
 
 def write_standing(

@@ -15,7 +15,7 @@ from geosam3d.render import rasterize
 
 CELLS = 256  # across the map of a plane
 REACH = 2.6  # radii from the object's centre to that map's edge
-SHADOW = 0.12  # radii round the hole that are replaced too, for the dark line where the object stood
+SHADOW = 12  # cells round a hole, at most, that are replaced too, for the shadow where the object stood
 
 
 def mend(subject: Subject) -> tuple[Array, list[Gaussians]]:
@@ -45,8 +45,8 @@ def _remains(around: Gaussians, subject: Subject, views: list[Sighting], radius:
         candidates &= plane.heights(around.means) > plane.tolerance
 
     def tally(view: Sighting) -> Array:
-        inside = cv2.dilate(((view.outline > 0.3) | view.hidden).astype(np.uint8), np.ones((7, 7), np.uint8))
-        return rasterize(around, view.camera, device=subject.device).lift(np.dstack([inside, 1 - inside]))
+        inside = view.outline > 0.3
+        return rasterize(around, view.camera, device=subject.device).lift(np.dstack([inside, ~inside]))
 
     inside, outside = sum(parallel_map(tally, views), np.zeros((len(around), 2))).T
     return np.asarray(candidates & (inside > 3 * outside))
@@ -83,8 +83,10 @@ class _Chart:
             cv2.fillConvexPoly(within, cv2.convexHull(np.argwhere(known.T).astype(np.int32)), (1,))
         allowed = (within > 0) & (open_air <= 1 + seen)
         hole = ((covered > 0.5 * (covered + seen).max()) & ~known & allowed).astype(np.uint8)
-        disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(SHADOW * CELLS / REACH / 2) + 1,) * 2)
-        hole = (cv2.dilate(hole, disc) > 0) & allowed
+        depth = cv2.distanceTransform(hole, cv2.DIST_L2, 3)
+        for reach in (2, SHADOW // 2, SHADOW):  # a thin leg casts a thin shadow
+            hole |= cv2.distanceTransform((depth <= reach / 2).astype(np.uint8), cv2.DIST_L2, 3) < 1.5 * reach
+        hole = (hole > 0) & allowed
         return (colour / np.maximum(seen, 1)[..., None]).astype(np.float32), known & ~hole, hole
 
     def covers(self, points: Array, hole: Array) -> Array:

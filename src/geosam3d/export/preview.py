@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -90,6 +91,6 @@ def write_pictures(path: Path, pictures: list[Array]) -> None:
     if path.suffix.lower() not in suffixes:
         raise InputError(f"Cannot write that picture as {path}. End the name in one of {', '.join(suffixes)}.")
     first, *rest = map(Image.fromarray, pictures)
-    animation = {"save_all": True, "append_images": rest, "duration": FRAME_MILLISECONDS, "loop": 0}
+    animation: dict[str, Any] = {"save_all": True, "append_images": rest, "duration": FRAME_MILLISECONDS, "loop": 0}
     with replacing(path) as draft:
         first.save(draft, **(animation if rest else {}))

@@ -9,6 +9,7 @@ from geosam3d.export.sightings import Sighting
 from geosam3d.recon.planes import find_planes
 
 MAX_GAP = 0.2  # radii between an object and a plane that it still counts as touching: its foot is often unseen
+MIN_POINTS = 30  # on a plane, of the thousand or so that each close-up is sampled at
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,15 +34,21 @@ def touching_planes(
     level = (around - centre) @ upright.T / radius
     planes: list[Plane] = []
     for found in find_planes(level, normals @ upright.T, np.full(len(level), slack / radius), 4):
-        near = around[np.abs(level @ found[:3] + found[3]) < slack / radius]
+        facing = np.abs(normals @ upright.T @ found[:3]) > 0.8
+        near = around[facing & (np.abs(level @ found[:3] + found[3]) < slack / radius)]
+        if len(near) < max(0.1 * len(around), MIN_POINTS * len(sightings)):
+            continue
         middle = near.mean(0)
         spreads, axes = np.linalg.eigh(np.cov(near.T))
         normal = axes[:, 0] * np.sign(np.median([(each.camera.position - middle) @ axes[:, 0] for each in sightings]))
         plane = Plane(normal, float(-normal @ middle), max(2.5 * abs(spreads[0]) ** 0.5, 0.3 * slack))
         lowest, low = np.quantile(plane.heights(points), [0.005, 0.1])
-        broad = len(near) > 0.08 * len(around) and spreads[1] > (0.15 * radius) ** 2
+        slanted = 0.35 < abs(normal @ upright[2]) < 0.93  # rare, so more likely a chance fit through clutter
+        broad = len(near) > 0.4 * slanted * len(around) and spreads[1] > (0.15 * radius) ** 2
         new = all(normal @ other.normal < np.cos(np.radians(40)) for other in planes)
-        if new and broad and lowest < MAX_GAP * radius + slack and low > -2 * slack:
+        bearings = np.arctan2(*((near - centre) @ axes[:, 1:]).T)
+        surrounds = (np.histogram(bearings, 24, (-np.pi, np.pi))[0] > 0.005 * len(near)).mean() > 0.35
+        if new and broad and surrounds and lowest < MAX_GAP * radius + slack and low > -2 * slack:
             planes.append(plane)
     return planes
 

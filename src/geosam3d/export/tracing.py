@@ -16,7 +16,7 @@ from geosam3d.export.sightings import FITTED_PIXELS
 from geosam3d.render import Rendering, rasterize
 
 MIN_AREA = 12  # pixels that a scene was fitted at; smaller masks and pinholes are noise
-MIN_COVERED = 0.04  # share of an object under something that moves, from which it is flagged
+MIN_COVERED = 0.05  # share of an object under something that moves, from which it is flagged
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +91,8 @@ def _outline(name: str, share: Array, picture: Array, moving: Array) -> Outline 
     x, y, across, down = cv2.boundingRect(inside.view(np.uint8))
     if not across:
         return None
-    covered = np.count_nonzero(moving & shown) > MIN_COVERED * np.count_nonzero(shown)
+    patches = np.bincount(moving[shown])[1:]  # one large patch is a thing, and several small ones are reflections
+    covered = patches.max(initial=0) > MIN_COVERED * np.count_nonzero(shown)
     box = x0 + x, y0 + y, x0 + x + across, y0 + y + down
     return Outline(name, box, inside[y : y + down, x : x + across], bool(covered))
 
@@ -107,7 +108,7 @@ def _without_specks(mask: Array, least: float) -> Array:
 
 
 def _moving(view: Rendering, picture: Array) -> Array:
-    """At the rendering's size: patches of the photo that the still scene explains at no exposure."""
+    """At the rendering's size, numbered from 1: patches of the photo that the still scene explains at no exposure."""
     size = max(1, view.camera.width // 3), max(1, view.camera.height // 3)
     *colour, alpha = (cv2.resize(view.planes[at], size, interpolation=cv2.INTER_AREA) for at in (0, 1, 2, 4))
     shown = cv2.merge([each / np.maximum(alpha, 0.5) for each in colour])
@@ -119,7 +120,5 @@ def _moving(view: Rendering, picture: Array) -> Array:
     low, high = 0.8 * gain * cv2.erode(shown, window), 1.25 * gain * cv2.dilate(shown, window)
     excess = cv2.split(np.maximum(np.minimum(low, 1) - photo, photo - high))
     wrong = (np.maximum.reduce(excess) > 0.08) & (alpha > 0.5)
-    patches = cv2.morphologyEx(wrong.view(np.uint8), cv2.MORPH_OPEN, window)
-    return np.asarray(
-        cv2.resize(cv2.dilate(patches, window), view.alpha.shape[::-1], interpolation=cv2.INTER_NEAREST) > 0
-    )
+    patches = cv2.dilate(cv2.morphologyEx(wrong.view(np.uint8), cv2.MORPH_OPEN, window), window)
+    return cv2.resize(cv2.connectedComponents(patches)[1], view.alpha.shape[::-1], interpolation=cv2.INTER_NEAREST)

@@ -34,7 +34,7 @@ def highlighted(shots: Iterable[Shot], tracer: Tracer) -> Iterator[Array]:
             colour, window = class_colour(tracer.names.index(each.name)), picture[each.window]
             inside = each.inside.astype(np.uint8)
             cv2.copyTo(
-                cv2.transform(window, np.column_stack([0.65 * np.eye(3), 0.35 * np.array(colour)])), inside, window
+                cv2.transform(window, np.column_stack([0.75 * np.eye(3), 0.25 * np.array(colour)])), inside, window
             )
             contours, _ = cv2.findContours(inside, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=each.box[:2])
             cv2.drawContours(picture, contours, -1, colour, max(1, min(picture.shape[:2]) // 360), cv2.LINE_AA)

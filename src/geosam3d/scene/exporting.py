@@ -239,7 +239,7 @@ class Exporter:
         names = [*given] or (
             [objects] if isinstance(objects, str) else [*objects] if isinstance(objects, Iterable) else []
         )
-        chosen = []
+        chosen: list[dict[str, Selection]] = []
         for exporter in (self, *others):
             saved = exporter._capture.store.object_names()
             own = [name for name in names if name in saved] or names or None
