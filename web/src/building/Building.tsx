@@ -4,7 +4,7 @@ import { useEffect, useState } from "preact/hooks";
 import { answer, cancelJob, client, pageOf, sceneUrl, ServerError, type Api } from "../api";
 import { Brand, percent } from "../ui/controls";
 import { useLatest } from "../ui/latest";
-import { Loading, Spinner, useLoaded, usePolling } from "../ui/loading";
+import { Loading, Spinner, usePolling } from "../ui/loading";
 import { Report } from "../ui/Report";
 import { complain } from "../ui/toasts";
 import { useViewer } from "../viewer/useViewer";
@@ -27,10 +27,13 @@ function status(job: Api["JobInfo"]) {
 /** A reconstruction, from the queue to its report. All its state is the server's, so a reload loses nothing. */
 export function Building({ id }: { id: string }) {
   const [job, setJob] = useState<Api["JobInfo"]>();
+  const [scene, setScene] = useState<Api["SceneInfo"]>();
   const [error, setError] = useState<Error>();
   usePolling(async () => {
     try {
       const latest = await answer(client.GET("/api/jobs/{job}", { params: { path: { job: id } } }));
+      if (latest.state === "done")
+        setScene(await answer(client.GET("/api/scenes/{scene}", { params: { path: { scene: id } } })));
       setJob(latest);
       setError(undefined);
       return latest.state !== "done" && latest.state !== "failed";
@@ -41,7 +44,10 @@ export function Building({ id }: { id: string }) {
   }, 700);
   if (!job || error) return <Loading error={error} />;
 
-  const done = job.state === "done";
+  const { preview } = job;
+  const splat = scene
+    ? { url: sceneUrl(id, "splat"), stage: scene.stage }
+    : preview && { url: `/api/jobs/${id}/previews/${preview.number}`, stage: preview.stage };
   const current = job.state === "running" ? job.steps.find((step) => step.share < 1) : undefined;
   document.title = `${job.state === "running" ? percent(job.share) : status(job)} · ${job.title}`;
   return (
@@ -52,8 +58,13 @@ export function Building({ id }: { id: string }) {
           <h1>{job.title}</h1>
           <p role="status">{status(job)}</p>
         </div>
-        {done ? (
-          <Outcome id={id} />
+        {scene ? (
+          <>
+            <Report info={scene} />
+            <a class="button primary" href={pageOf("scene", id)}>
+              Start selecting <ArrowRight size={16} />
+            </a>
+          </>
         ) : job.state === "failed" ? (
           <p class="note warning" role="alert">
             {job.error}
@@ -76,52 +87,37 @@ export function Building({ id }: { id: string }) {
             <p>You can leave this page. The work goes on.</p>
           </>
         )}
-        {!done && (
+        {!scene && (
           <button onClick={() => cancelJob(id).then(() => (location.hash = "#/"), complain)}>
             {job.state === "failed" ? "Start again" : "Cancel"}
           </button>
         )}
       </aside>
-      <Preview job={job} />
+      {job.state !== "failed" && <Preview splat={splat} />}
     </main>
   );
 }
 
-function Outcome({ id }: { id: string }) {
-  const info = useLoaded(() => answer(client.GET("/api/scenes/{scene}", { params: { path: { scene: id } } })));
-  return (
-    <>
-      {info.data ? <Report info={info.data} /> : info.error ? <p role="alert">{info.error.message}</p> : <Spinner />}
-      <a class="button primary" href={pageOf("scene", id)}>
-        Start selecting <ArrowRight size={16} />
-      </a>
-    </>
-  );
-}
-
-function Preview({ job: { id, preview, state } }: { job: Api["JobInfo"] }) {
+function Preview({ splat }: { splat: { url: string; stage: Api["Stage"] } | null }) {
   const { host, viewer, problem } = useViewer();
-  const latest = preview && `/api/jobs/${id}/previews/${preview.number}`;
-  const url = state === "done" ? sceneUrl(id, "splat") : latest;
-  const wanted = useSignal(url);
-  useEffect(() => void (wanted.value = url), [url]);
+  const wanted = useSignal(splat);
+  useEffect(() => void (wanted.value = splat), [splat?.url]);
   useLatest(
     () => wanted.value,
-    async (url) => {
-      if (!viewer || !url || !preview) return;
+    async (splat) => {
+      if (!viewer || !splat) return;
       const start = performance.now();
-      await viewer.show(url, preview.stage).catch(() => {}); // the next one may do better
+      await viewer.show(splat.url, splat.stage).catch(() => {}); // the next one may do better
       // Without a graphics card, previews would take the processor from the reconstruction.
       await new Promise((resume) => setTimeout(resume, REST * (performance.now() - start)));
     },
-    [viewer, !preview],
+    [viewer],
   );
-  const waiting = state === "done" || state === "failed" ? null : "The scene will take shape here.";
   return (
     <section class="pane" aria-label="The scene so far">
       <div class="canvas" ref={host} />
-      {problem || !preview || state === "failed" ? (
-        <p class="placeholder">{problem ?? waiting}</p>
+      {problem || !splat ? (
+        <p class="placeholder">{problem ?? "The scene will take shape here."}</p>
       ) : (
         <p class="hint">Drag to look round. Scroll to zoom.</p>
       )}

@@ -1,4 +1,4 @@
-import { offset, unitCross, type Vector } from "../viewer/space";
+import { gap, offset, unitCross, type Vector } from "../viewer/space";
 import type { Viewer } from "../viewer/viewer";
 import type { Session } from "./session";
 import { line, Overlay, placed } from "./Sketch";
@@ -21,12 +21,16 @@ export function CameraPath({ session, viewer }: { session: Session; viewer: View
     offset(eye, [forward, depth], [unitCross(forward, up), x * half * aspect], [up, y * half]);
   const [a, b, c, d] = [corner(-1, -1), corner(1, -1), corner(1, 1), corner(-1, 1)];
   // From close behind, a camera would cover what it looks at.
-  const isFar = Math.hypot(...offset(eye, [viewer.view.eye, -1])) > 6 * depth;
-  const eyes = keyframes.map(({ view }) => view.eye);
+  const isFar = gap(eye, viewer.view.eye) > 6 * depth;
+  // Photos come in any order, so only cameras that lie close together are joined.
+  const links = keyframes
+    .slice(1)
+    .map(({ view }, at) => [keyframes[at].view.eye, view.eye])
+    .filter(([from, to]) => gap(from, to) < 0.3 * stage.subject.radius);
   return (
     <div class="path">
       <Overlay>
-        <path class="wire faint" d={wire(viewer, eyes)} />
+        <path class="wire faint" d={links.map((link) => wire(viewer, link)).join("")} />
         {isFar && <path class="wire" d={wire(viewer, [a, b, c, d, a, eye, b, c, eye, d])} />}
       </Overlay>
       {keyframes.map(({ frame, view }, at) => {

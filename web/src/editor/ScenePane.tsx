@@ -16,7 +16,7 @@ import { Pin, Sketch } from "./Sketch";
 export function ScenePane({ session }: { session: Session }) {
   const { host, viewer, problem } = useViewer();
   const loaded = useSignal<number | "all" | "failed">(0);
-  const showsPath = useSignal(true);
+  const showsPath = useSignal(session.info.report !== null); // an imported splat may never have been filmed
   const { active, look, following, info } = session;
 
   useEffect(() => {
