@@ -13,9 +13,7 @@ from geosam3d.core.errors import InputError
 from geosam3d.export.kinds import KINDS, Up, kind_for
 
 NAME = "{name}"
-_KINDS_HELP = "What to write. Default: by the suffix.\n\n" + "\n\n".join(
-    f"{kind.key} ({'folder' if kind.folder else ' '.join(kind.suffixes)}): {kind.label}" for kind in KINDS.values()
-)
+_KINDS_HELP = f"What to write: {', '.join(KINDS)}. Default: by the suffix."
 
 
 def export(

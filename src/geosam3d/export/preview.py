@@ -70,7 +70,7 @@ def _framed(cameras: list[Camera], gaussians: Gaussians, centre: Array, radius: 
 
 def tinted(picture: Array, mask: Array) -> Array:
     """`picture` with everything outside `mask` dimmed and grey."""
-    return np.where(mask[..., None], picture, 0.45 * picture.mean(-1, keepdims=True) + 0.1 * picture).astype(np.uint8)
+    return np.where(mask[..., None], picture, 0.4 * picture.mean(-1, keepdims=True) + 0.25 * picture).astype(np.uint8)
 
 
 def contact_sheet(thumbnails: dict[str, Array], columns: int = 6) -> Array:
@@ -90,7 +90,11 @@ def write_pictures(path: Path, pictures: list[Array]) -> None:
     suffixes = (".png", ".jpg", ".jpeg", ".webp") if len(pictures) == 1 else ANIMATIONS
     if path.suffix.lower() not in suffixes:
         raise InputError(f"Cannot write that picture as {path}. End the name in one of {', '.join(suffixes)}.")
-    first, *rest = map(Image.fromarray, pictures)
+    images = [Image.fromarray(picture) for picture in pictures]
+    if path.suffix.lower() == ".gif":  # one palette for all is far quicker than one each, and does not flicker
+        palette = Image.fromarray(np.vstack([picture[::5, ::5] for picture in pictures[::3]])).quantize(255)
+        images = [image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images]
+    first, *rest = images
     animation: dict[str, Any] = {"save_all": True, "append_images": rest, "duration": FRAME_MILLISECONDS, "loop": 0}
     with replacing(path) as draft:
         first.save(draft, **(animation if rest else {}))
