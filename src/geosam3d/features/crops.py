@@ -24,7 +24,7 @@ def object_crops(
     read: Callable[[Iterable[int]], Iterator[tuple[int, Array]]],
     count: int,
 ) -> list[list[Array]]:
-    """Up to `count` square pictures of each row of `objects`, the clearest first, with all else faded."""
+    """Up to `count` square pictures of each row of `objects`, the clearest first, with all else white."""
     frames = list(cameras)
     sightings = [Sighting.of(nodes, camera) for camera in cameras.values()]
     solid = (objects > 0.5).astype(np.float32)
@@ -60,5 +60,5 @@ def _crop(nodes: Nodes, probability: Array, camera: Camera, picture: Array, boun
     square = cv2.warpAffine(picture, shift, (side, side), borderValue=(255, 255, 255))
     square = cv2.resize(square, (SIDE, SIDE), interpolation=cv2.INTER_AREA if side > SIDE else cv2.INTER_CUBIC)
     window = replace(camera, width=side, height=side, cx=camera.cx - left, cy=camera.cy - top).resized(SIDE, SIDE)
-    kept = np.clip(2 * rasterize(nodes.scene, window).blend(nodes.spread(probability)[:, None]) - 0.3, P("ctx", 0.3), 1)
+    kept = np.clip(2 * rasterize(nodes.scene, window).blend(nodes.spread(probability)[:, None]) - 0.3, 0, 1)
     return np.asarray(square * kept + 255 * (1 - kept), np.uint8)

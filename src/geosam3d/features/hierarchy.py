@@ -74,8 +74,9 @@ class Hierarchy:
         attached: dict[int, list[Array]] = {}
         for piece in loose:
             owners = self.owner[s.beside(piece)]
-            if (owners >= 0).any():
-                attached.setdefault(int(np.bincount(owners[owners >= 0]).argmax()), []).append(piece)
+            contacts = np.bincount(owners[owners >= 0], minlength=1)
+            if contacts.max() > 0.85 * contacts.sum():
+                attached.setdefault(int(contacts.argmax()), []).append(piece)
         found += loose
         found += [np.concatenate([self.tracks[index].rows, *pieces]) for index, pieces in attached.items()]
         for piece in s.pieces(np.flatnonzero(~s.in_shell)):
@@ -86,26 +87,20 @@ class Hierarchy:
             carriers = [rows for rows in things if rows is not upper.rows and s.carries(rows, upper.rows)]
             if carriers and not any(s.is_stacked(rows, upper.rows) for rows in carriers):
                 found.append(np.unique(np.concatenate([upper.rows, *carriers])))
-        for index, track in enumerate(self.tracks):
-            if self.kinds[index] == Kind.OBJECT and self._supports[index] < 0.6:
-                found += self._twins(index)
+        for track, trust in zip(self.tracks, self._trust, strict=True):
+            if trust < SURE and len(track.masks) >= 4 and s.in_shell[track.rows].mean() < 0.3:
+                found.append(track.rows)  # the model is unsure of a click on anything large and varied
         total = self._mass.sum()
         fresh = [rows for rows in found if self.mass(rows) > 2e-4 * total and self._best_match(rows) < P("fresh", 0.9)]
-        return sorted(fresh, key=lambda rows: -self.mass(rows))
-
-    def _twins(self, index: int) -> list[Array]:
-        """Look-alikes that touch are often taken for one. A few views show one alone, and the other is the rest."""
-        rows, sizes = self.tracks[index].rows, self._shared.diagonal()
-        halves = (self._shared[index] > 0.8 * sizes) & (np.abs(sizes / sizes[index] - 0.5) < 0.25)
-        for half in np.flatnonzero(halves & (self._supports > 0.2 * self._supports[index])):
-            sides = self._structure.divide(rows, self.tracks[half].rows)
-            if len(self.tracks[half].masks) >= 4 and self._structure.stand_side_by_side(*sides):
-                return list(sides)
-        return []
+        distinct: list[Array] = []
+        for rows in sorted(fresh, key=lambda rows: -self.mass(rows)):
+            if not any(np.isin(other, rows).mean() > 0.95 for other in distinct[-3:]):
+                distinct.append(rows)
+        return distinct
 
     def _best_match(self, rows: Array) -> float:
         shared = self._members[:, rows] @ self._mass[rows]
-        return float((shared / (self._shared.diagonal() + self.mass(rows) - shared)).max(initial=0))
+        return float((shared / (self._shared.diagonal() + self.mass(rows) - shared))[self._trust >= SURE].max(initial=0))
 
     def _kind(self, index: int) -> Kind:
         rows, s = self.tracks[index].rows, self._structure

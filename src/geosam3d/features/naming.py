@@ -8,9 +8,11 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.features.vocabulary import VOCABULARY
 from geosam3d.models import ImageTextModel
-from geosam3d.tune import P
 
 CROPS = 3
+# Cosines: how far a name may trail the best everyday word, how well it must fit, and how far behind the best match
+# another may be.
+MAX_LAG, MIN_FIT, MAX_SPREAD = 0.025, 0.075, 0.035
 
 
 def embed_names(model: ImageTextModel, names: list[str]) -> Array:
@@ -37,11 +39,11 @@ class Looks:
         """The everyday word that fits each best."""
         return [VOCABULARY[word] for word in self.common.argmax(1)]
 
-    def match(self, model: ImageTextModel, text: str) -> tuple[Array, int]:
+    def match(self, model: ImageTextModel, text: str, sizes: Array) -> tuple[Array, int]:
         """All objects, the best fit first, and how many of them `text` really names."""
         fit = self.embeddings @ embed_names(model, [text])[0]
         lead = fit - self.common.max(1)
-        named = (lead > -P("lead", 0.025)) & (fit > P("fit", 0.07))
-        score = fit + P("mix", 0.5) * lead
-        named &= score > score[named].max(initial=-1) - P("near", 0.03)
+        named = (lead > -MAX_LAG) & (fit + lead > MIN_FIT)
+        score = fit + 0.5 * lead + 0.004 * np.log(sizes)  # of two that fit alike, the smaller may be a scrap
+        named &= score > score[named].max(initial=-1) - MAX_SPREAD
         return np.lexsort([-score, ~named]), int(named.sum())

@@ -33,8 +33,7 @@ class Structure:
         chosen = np.random.default_rng(0).choice(len(points), 20_000, p=areas / areas.sum())
         sample = points[chosen], tolerances[chosen]
         planes = find_planes(sample[0], self.normals[chosen], sample[1], 10)
-        planes = np.concatenate([planes, find_walls(*sample, viewpoints, 4)])
-        planes = planes[encloses(planes, *sample, viewpoints)]
+        planes = np.concatenate([planes[encloses(planes, *sample, viewpoints)], find_walls(sample[0], viewpoints, 4)])
         planes *= np.sign(planes[:, :3] @ viewpoints.mean(0) + planes[:, 3])[:, None]
         heights = (points @ planes[:, :3].T + planes[:, 3]) / tolerances[:, None]
         flat = (np.abs(heights) < 1.5) & (np.abs(self.normals @ planes[:, :3].T) > 0.8)
@@ -109,14 +108,6 @@ class Structure:
             0.35 * height < widths.min() and widths.max() < 1.5 * height
             for widths in map(self._widths, (first, second))
         )
-
-    def divide(self, rows: Array, part: Array) -> tuple[Array, Array]:
-        """`rows` cut by the upright plane that best parts `part` from the rest."""
-        along = self.points[rows, :2] @ _COMPASS
-        order = along.argsort(0)
-        lead = np.abs(np.cumsum(np.isin(rows, part)[order] - np.isin(rows, part).mean(), axis=0))
-        cut, direction = np.unravel_index(lead.argmax(), lead.shape)
-        return rows[order[: cut + 1, direction]], rows[order[cut + 1 :, direction]]
 
     def _bounds(self, rows: Array) -> Array:
         return np.asarray(np.quantile(self.points[rows], [0.02, 0.98], axis=0))

@@ -19,6 +19,7 @@ from geosam3d.recon.stereo import Level, Match, Matcher, build_pyramid, match_vi
 from geosam3d.recon.views import View, choose_partners, resample, shrink
 
 TOLERANCE = 0.01  # two depths agree within this share
+CLEARANCE = 0.8  # round each camera, where the median depth is 1
 MAX_PLANES, MAX_WALLS = 10, 4
 # How far a pixel's depth can be trusted.
 CONTRADICTED, GUESSED, CONFIRMED, MEASURED = range(4)
@@ -64,7 +65,7 @@ def estimate_depth(
 
     inverse_depths, weights = zip(*parallel_map(grade, indices), strict=True)
     measured = [np.where(weight == 1, inverse, 0) for inverse, weight in zip(inverse_depths, weights, strict=True)]
-    planes, enclosing = _scene_planes(cameras, inverse_depths, weights, matches)
+    planes, enclosing = _scene_planes([pyramid[-1] for pyramid in pyramids], inverse_depths, weights, matches)
 
     guides: list[Array | None] = [None] * len(views)
     if prior is not None:
@@ -90,10 +91,25 @@ def estimate_depth(
         trust = np.select(cases, [MEASURED, CONTRADICTED, CONFIRMED], GUESSED).astype(np.uint8)
         pinhole = cameras[index]
         camera = views[index].camera.resized(pinhole.width, pinhole.height)
-        maps = 1 / complete[index], _surface_normals(pinhole, complete[index]), trust
+        inverse_depth = np.where(trust >= CONFIRMED, complete[index], _clear_of_path(cameras, index, complete[index]))
+        maps = 1 / inverse_depth, _surface_normals(pinhole, inverse_depth), trust
         return DepthMap(camera, *(resample(each, pinhole, camera, cv2.INTER_NEAREST) for each in maps))
 
     return parallel_map(finish, indices)
+
+
+def _clear_of_path(cameras: list[Camera], index: int, inverse_depth: Array) -> Array:
+    """Move guesses back along their rays until no other camera is near them: there they would fog the view."""
+    coarse = cameras[index].within(1200)
+    rays = coarse.rays() @ coarse.rotation
+    lengths = np.linalg.norm(rays, axis=-1, keepdims=True)
+    offsets = np.array([camera.position for camera in cameras]) - coarse.position
+    along = rays / lengths @ offsets.T
+    half_chord = np.sqrt(np.maximum(CLEARANCE**2 - ((offsets**2).sum(1) - along**2), 0))
+    depth = 1 / resample(inverse_depth, cameras[index], coarse, cv2.INTER_NEAREST)
+    near = (half_chord > 0) & (along > CLEARANCE) & (depth[..., None] * lengths > along - half_chord)
+    least = np.where(near, (along + half_chord) / lengths, 1e-6).max(-1).astype(np.float32)
+    return np.minimum(inverse_depth, 1 / resample(least, coarse, cameras[index], cv2.INTER_NEAREST))
 
 
 def _normals(camera: Camera, a: Array, b: Array, c: Array) -> Array:
@@ -111,10 +127,10 @@ def _surface_normals(camera: Camera, inverse_depth: Array) -> Array:
 
 
 def _scene_planes(
-    cameras: list[Camera], inverse_depths: tuple[Array, ...], weights: tuple[Array, ...], matches: list[Match]
+    levels: list[Level], inverse_depths: tuple[Array, ...], weights: tuple[Array, ...], matches: list[Match]
 ) -> tuple[Array, Array]:
     """The planes, and which of them bound the scene."""
-    rng, samples = np.random.default_rng(0), []
+    rng, samples, cameras = np.random.default_rng(0), [], [level.camera for level in levels]
     for camera, inverse_depth, weight, match in zip(cameras, inverse_depths, weights, matches, strict=True):
         y, x = np.nonzero(weight > 0.01)
         # In proportion to area, so that a far wall counts for as much as a near table.
@@ -129,8 +145,20 @@ def _scene_planes(
     points, tolerances = table[:, :3], 0.7 * TOLERANCE * table[:, 6]
     viewpoints = np.array([camera.position for camera in cameras])
     planes = find_planes(points, table[:, 3:6], tolerances, MAX_PLANES)
-    planes = np.concatenate([planes, find_walls(points, tolerances, viewpoints, MAX_WALLS)])
-    return planes, encloses(planes, points, tolerances, viewpoints)
+    enclosing = encloses(planes, points, tolerances, viewpoints)
+    for floor in planes[enclosing & (np.abs(planes[:, 2]) > 0.98)][:1]:
+        edges = np.concatenate([_floor_edges(*pair, floor) for pair in zip(levels, matches, strict=True)])
+        points = np.concatenate([points, edges[:: max(1, 2 * len(edges) // len(points))]])
+    walls = find_walls(points, viewpoints, MAX_WALLS)
+    return np.concatenate([planes, walls]), np.append(enclosing, np.ones(len(walls), bool))
+
+
+def _floor_edges(level: Level, match: Match, floor: Array) -> Array:
+    """Strong edges that lie roughly on the floor, put exactly on it. Stereo is weak along a wall's foot."""
+    on_floor = _over_image(level.camera, floor[None])[1][0]
+    near = np.abs(match.inverse_depth - on_floor) < 0.15 * on_floor
+    y, x = np.nonzero(near & (cv2.Canny(level.image, 60, 120) > 0))
+    return level.camera.unproject(1 / on_floor[y, x], np.column_stack([x, y]) + 0.5)
 
 
 def _over_image(camera: Camera, planes: Array) -> tuple[Array, Array]:

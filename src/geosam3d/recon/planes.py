@@ -1,11 +1,13 @@
 """The large planes of a scene: floors, walls and table tops."""
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from geosam3d.core.arrays import Array
 
 UP = np.array([0.0, 0.0, 1.0])
 _TRIALS = 900
+_WALL_STEP, _WALL_BINS = 0.006, 400
 
 
 def find_planes(points: Array, normals: Array, tolerances: Array, count: int) -> Array:
@@ -38,37 +40,40 @@ def find_planes(points: Array, normals: Array, tolerances: Array, count: int) ->
     return np.reshape(planes, (-1, 4))
 
 
-def find_walls(points: Array, tolerances: Array, viewpoints: Array, count: int) -> Array:
-    """Upright planes, facing inwards, with many points on them and few beyond.
+def find_walls(points: Array, viewpoints: Array, count: int) -> Array:
+    """Upright planes, facing inwards, with a line of points on them and few beyond.
 
     A plain wall may show nothing but the line where it meets the floor, which `find_planes` gives to the floor.
     """
-    walls: list[Array] = []
-    step = max(1, len(points) // 8000)
-    plan, tolerances = points[::step, :2].astype(np.float32), tolerances[::step].astype(np.float32)
-    angles = np.radians(np.arange(0, 360, 0.5, dtype=np.float32))
-    inwards = np.column_stack([np.cos(angles), np.sin(angles)])
-    heights = inwards @ plan.T
+    centre = viewpoints[:, :2].mean(0)
+    plan = (points[:: max(1, len(points) // 12_000), :2] - centre).astype(np.float32)
     if len(plan) < 500:
         return np.empty((0, 4))
-    ranks = np.geomspace(5, 0.03 * len(plan), 8).astype(int)
-    offsets = np.sort(heights, axis=1)[:, ranks]
-    scores = np.empty(offsets.shape)
-    for column in range(len(ranks)):
-        inside = (heights - offsets[:, column, None]) / tolerances
-        scores[:, column] = (np.abs(inside) < 1).sum(1) - 0.5 * (inside < -2).sum(1)
-    scores[offsets > (inwards @ viewpoints[:, :2].T).min(1, keepdims=True)] = 0
-    while len(walls) < count and scores.max() > 0.004 * len(plan):
+    angles = np.radians(np.arange(0, 360, 0.5))
+    outwards = np.column_stack([np.cos(angles), np.sin(angles)]).astype(np.float32)
+    # Errors grow with distance, so the votes go into bins that do too.
+    distances = np.quantile(np.linalg.norm(plan, axis=1), 0.99) * 1.1 * np.exp(-_WALL_STEP * np.arange(_WALL_BINS))
+    bins = np.log(distances[0] / np.maximum(outwards @ plan.T, distances[-1])) / _WALL_STEP
+    votes = np.array([np.bincount(row, minlength=_WALL_BINS) for row in np.rint(bins).clip(min=0).astype(int)], float)
+    votes[:, -1] = 0
+    beyond = np.pad(votes.cumsum(1), [(0, 0), (12, 0)])[:, :_WALL_BINS]
+    scores = 3 * (uniform_filter1d(votes, 3) - uniform_filter1d(votes, 15))
+    scores[beyond > np.minimum(0.03 * len(plan), 1.5 * scores)] = 0
+    # A line that the camera came this near is more likely the edge of a table.
+    scores[0.8 * distances < (outwards @ (viewpoints[:, :2] - centre).T).max(1, keepdims=True)] = 0
+    scores[:, :3] = 0
+    walls: list[Array] = []
+    while len(walls) < count and scores.max() > 0.003 * len(plan):
         row, column = np.unravel_index(scores.argmax(), scores.shape)
-        walls.append(np.array([*inwards[row], 0, -offsets[row, column]]))
-        scores[inwards @ inwards[row] > np.cos(np.radians(50))] = 0
+        walls.append(np.array([*-outwards[row], 0, distances[column] + outwards[row] @ centre]))
+        scores[outwards @ outwards[row] > np.cos(np.radians(50))] = 0
     return np.reshape(walls, (-1, 4))
 
 
 def encloses(planes: Array, points: Array, tolerances: Array, viewpoints: Array) -> Array:
     """Which planes have next to nothing behind them, as a floor or a wall has and a table top has not."""
     facing = np.sign(planes[:, :3] @ viewpoints.mean(0) + planes[:, 3])
-    return np.asarray((facing * (points @ planes[:, :3].T + planes[:, 3]) < -5 * tolerances[:, None]).mean(0) < 0.015)
+    return np.asarray((facing * (points @ planes[:, :3].T + planes[:, 3]) < -8 * tolerances[:, None]).mean(0) < 0.015)
 
 
 def _refit(points: Array, tolerances: Array, normal: Array) -> Array:

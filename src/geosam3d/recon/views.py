@@ -53,6 +53,10 @@ def choose_partners(views: list[View], points: Array, count: int) -> list[list[i
     partners = []
     for index, view in enumerate(views):
         sample = view.seen[:: max(1, len(view.seen) // 200)]
+        # Far things have few matches but need the widest baselines, so they get a say of their own.
+        ranges = np.linalg.norm(points[view.seen] - positions[index], axis=1)
+        farthest = view.seen[np.argsort(ranges)[-1 - len(ranges) // 30 :]]
+        sample = np.concatenate([sample, np.resize(farthest, len(sample) // 3)])
         rays = points[sample] - positions[:, None]
         rays /= np.linalg.norm(rays, axis=-1, keepdims=True)
         angles = np.degrees(np.arccos(np.clip((rays * rays[index]).sum(-1), -1, 1)))

@@ -102,7 +102,7 @@ class Catalogue:
     def _match(self, text: str) -> list[int]:
         """The candidates that `text` names, best first."""
         check_text(text)
-        order, count = self.looks.match(self._name_model, text)
+        order, count = self.looks.match(self._name_model, text, self.index.sizes[self.objects])
         if not count:
             nearest = ", ".join(dict.fromkeys(self.looks.labels[at] for at in order[:3])) or "none"
             raise PromptError(f"{text!r} was not found in the scene (nearest: {nearest}). Try other words, or click.")

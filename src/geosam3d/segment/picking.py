@@ -65,7 +65,8 @@ class Picker:
             found = sighting.bounds(visible.indices[visible.indptr[candidate] : visible.indptr[candidate + 1]])
             shared = (np.minimum(found[2:], wanted[2:]) - np.maximum(found[:2], wanted[:2])).clip(min=0).prod()
             overlap = shared / ((found[2:] - found[:2]).prod() + (wanted[2:] - wanted[:2]).prod() - shared)
-            score = overlap * self._preference(candidate)
+            sticks_out = np.concatenate([wanted[:2] - found[:2], found[2:] - wanted[2:]]) / np.tile(wanted[2:] - wanted[:2], 2)
+            score = overlap * self._preference(candidate) * (sticks_out.max() < 0.2)
             if score > best_score:
                 best, best_score = candidate, score
         return best
