@@ -30,7 +30,8 @@ def convex_hull(mesh: trimesh.Trimesh, up: Array) -> trimesh.Trimesh:
     rng, points = np.random.default_rng(0), np.asarray(mesh.vertices)
     directions = rng.normal(size=(HULL_CORNERS, 3))
     directions[:40] -= 1000 * up
-    return trimesh.convex.convex_hull(extremes(points, directions))
+    hull: trimesh.Trimesh = trimesh.convex.convex_hull(extremes(points, directions))
+    return hull
 
 
 def write_standing(
