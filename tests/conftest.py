@@ -7,14 +7,13 @@ from pathlib import Path
 import pytest
 
 import geosam3d as gs
-from geosam3d.cli.building import DEMO_CLIP
 
 
 @pytest.fixture(scope="session")
 def demo_scene_folder(tmp_path_factory):
-    """A draft scene of the demo clip, for reading only. GEOSAM3D_TEST_SCENE names a folder to keep it in between runs."""
+    """A draft scene of the demo clip, for reading only. GEOSAM3D_TEST_SCENE names a folder that keeps it."""
     folder = Path(os.environ.get("GEOSAM3D_TEST_SCENE") or tmp_path_factory.mktemp("demo") / "scene")
-    gs.reconstruct(DEMO_CLIP, folder, preset="draft", hold_out=8)
+    gs.reconstruct(gs.DEMO_CLIP, folder, preset="draft", hold_out=8)
     return folder
 
 

@@ -106,3 +106,9 @@ def test_nothing_in_view_renders_blank():
         view = rasterize(hidden, camera)
         assert not view.planes.any()
         assert len(view.backward(np.ones_like(view.planes)).rows) == 0
+
+
+def test_antialiased_splats_keep_their_weight_however_small():
+    dot = Gaussians([[0, 0, 1]], np.log([[0.004] * 3]), [[1, 0, 0, 0]], [2], np.zeros((1, 1, 3)), antialiased=True)
+    weight = rasterize(dot, Camera(21, 21, 100, 100, 10.3, 10.6)).alpha.sum()
+    assert weight == pytest.approx(dot.opacities[0] * 2 * np.pi * 0.4**2, rel=0.03)

@@ -26,7 +26,10 @@ def info(folder: SceneFolder, as_json: Json = False) -> None:
 
 
 def describe(scene: "gs.Scene") -> str:
-    rows = [("Scene", f"{scene.folder}, from {scene.store.manifest.source}"), ("Gaussians", f"{len(scene.gaussians):,}")]
+    rows = [
+        ("Scene", f"{scene.folder}, from {scene.store.manifest.source}"),
+        ("Gaussians", f"{len(scene.gaussians):,}"),
+    ]
     if report := scene.report:
         on_demand = report.frames_total - report.frames_tried
         posed = f"{report.frames_posed} of {report.frames_tried}, {report.keyframes} of them fitted"

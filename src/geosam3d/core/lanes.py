@@ -10,13 +10,14 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from geosam3d.core.parallel import inlined
 
 LANES = 16
+intrinsic: Any = extending.intrinsic  # its stubs count the typing context among the caller's arguments
 Lanes: TypeAlias = Any
 
 _INT = ir.IntType(32)

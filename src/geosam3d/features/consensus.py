@@ -8,9 +8,10 @@ from scipy import sparse
 from geosam3d.core.arrays import Array
 from geosam3d.features.masks import LiftedMask
 from geosam3d.features.sighting import Sighting
-from geosam3d.tune import P
 
 SAMPLE = 24_000  # Gaussians that overlaps are measured on
+ROOT = 0.75
+MATCH = 0.6  # the IoU from which a mask shows the same thing
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +32,9 @@ class Consensus:
         # Roots of the weights: by area alone, a few large Gaussians would make a sample noisy.
         weights = np.zeros((count, len(sightings)), np.float32)
         for view, sighting in enumerate(sightings):
-            weights[sighting.rows, view] = sighting.weights ** P("wp", 0.75)
+            weights[sighting.rows, view] = sighting.weights**ROOT
         self.weights = weights[self.sample]
-        self.areas = self.weights.sum(1).astype(float) ** (1 / P("wp", 0.75))
+        self.areas = self.weights.sum(1).astype(float) ** (1 / ROOT)
         position = np.full(count, -1, np.int32)
         position[self.sample] = np.arange(len(self.sample))
         members = [position[sightings[mask.view].rows[mask.members]] for mask in masks]
@@ -65,7 +66,7 @@ class Consensus:
         """Add matching masks from other views, whose Gaussians in turn match views from further round."""
         track = self.measure(masks)
         for _ in range(5):
-            matching = np.flatnonzero(track.overlaps > P("match", 0.6))
+            matching = np.flatnonzero(track.overlaps > MATCH)
             matching = matching[np.argsort(-track.overlaps[matching] * self.quality[matching] ** 0.5, kind="stable")]
             best = matching[np.unique(self.views[matching], return_index=True)[1]]
             if not len(best) or np.array_equal(best, track.masks):
@@ -82,10 +83,9 @@ class Consensus:
                 continue
             track = self.follow(np.array([seed]))
             repeats = spent[track.masks].mean() > 0.5 and any(
-                other.overlaps[track.masks].mean() > P("dup", 0.9) * track.overlaps[track.masks].mean()
-                for other in found
+                other.overlaps[track.masks].mean() > 0.9 * track.overlaps[track.masks].mean() for other in found
             )
-            spent |= track.overlaps > P("spent", 0.75)
+            spent |= track.overlaps > 0.75
             if not repeats and len(track.rows):
                 found.append(track)
             if len(found) == limit:

@@ -12,7 +12,6 @@ from geosam3d.core.camera import Camera
 from geosam3d.features.nodes import Nodes
 from geosam3d.features.sighting import Sighting
 from geosam3d.render import rasterize
-from geosam3d.tune import P
 
 SIDE = 224
 
@@ -44,7 +43,8 @@ def object_crops(
 
 
 def _spread_out(clarity: Array, count: int) -> list[int]:
-    clarity, chosen = clarity.copy(), []
+    clarity = clarity.copy()
+    chosen: list[int] = []
     while len(chosen) < count and clarity.max() > 0:
         chosen.append(int(clarity.argmax()))
         clarity *= np.minimum(np.abs(np.arange(len(clarity)) - chosen[-1]) / 4, 1)
@@ -54,7 +54,7 @@ def _spread_out(clarity: Array, count: int) -> list[int]:
 def _crop(nodes: Nodes, probability: Array, camera: Camera, picture: Array, bounds: Array) -> Array:
     camera = camera.resized(picture.shape[1], picture.shape[0])
     low, high = bounds.reshape(2, 2) * (camera.width, camera.height)
-    side = max(16, round(P("pad", 1.2) * (high - low).max()))
+    side = max(16, round(1.2 * (high - low).max()))
     left, top = np.rint((low + high - side) / 2).tolist()
     shift = np.array([[1.0, 0, -left], [0, 1, -top]])
     square = cv2.warpAffine(picture, shift, (side, side), borderValue=(255, 255, 255))

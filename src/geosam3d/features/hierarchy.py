@@ -8,9 +8,10 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.features.consensus import Consensus, Track
 from geosam3d.features.structure import Structure
-from geosam3d.tune import P
 
-SURE = 0.2  # trust
+MIN_SUPPORT = 0.07
+SURE = 0.2  # the support from which a track is believed
+TEST_VIEWS = 6  # in which a proposal is put to the mask model
 
 
 class Kind(IntEnum):
@@ -21,7 +22,7 @@ class Kind(IntEnum):
 
 
 class Hierarchy:
-    """Sorts tracks into kinds. An object is the largest thing that the views agree on and that is not several things."""
+    """Sorts tracks into kinds. An object is the largest thing that the views agree on, unless it is several."""
 
     def __init__(
         self, consensus: Consensus, structure: Structure, tracks: list[Track], tested: Sequence[Track] = ()
@@ -29,7 +30,9 @@ class Hierarchy:
         self._tested = set(tested)
         self._consensus, self._structure = consensus, structure
         self._mass = consensus.weights.sum(1)
-        self.tracks = sorted((t for t in tracks if self.support(t) > P("sup", 0.07)), key=lambda t: -self.mass(t.rows))
+        self.tracks = sorted(
+            (t for t in (*tracks, *tested) if self.support(t) > MIN_SUPPORT), key=lambda t: -self.mass(t.rows)
+        )
         self._members = np.zeros((len(self.tracks), len(self._mass)), np.float32)
         for row, track in zip(self._members, self.tracks, strict=True):
             row[track.rows] = 1
@@ -50,8 +53,8 @@ class Hierarchy:
 
     def support(self, track: Track) -> float:
         """In [0, 1]: how well and how often it was found, out of the views that show it."""
-        showing = np.count_nonzero(track.areas > 0.25 * track.areas.max())
-        showing = min(showing, 6) if track in self._tested else showing
+        showing = int((track.areas > 0.25 * track.areas.max()).sum())
+        showing = min(showing, TEST_VIEWS) if track in self._tested else showing
         found = (self._consensus.quality * track.overlaps)[track.masks]
         return float(min(1, (found.sum() - 0.7 * found.max()) / max(1, showing)))
 
@@ -91,7 +94,7 @@ class Hierarchy:
             if trust < SURE and len(track.masks) >= 4 and s.in_shell[track.rows].mean() < 0.3:
                 found.append(track.rows)  # the model is unsure of a click on anything large and varied
         total = self._mass.sum()
-        fresh = [rows for rows in found if self.mass(rows) > 2e-4 * total and self._best_match(rows) < P("fresh", 0.9)]
+        fresh = [rows for rows in found if self.mass(rows) > 2e-4 * total and self._best_match(rows) < 0.9]
         distinct: list[Array] = []
         for rows in sorted(fresh, key=lambda rows: -self.mass(rows)):
             if not any(np.isin(other, rows).mean() > 0.95 for other in distinct[-3:]):
@@ -100,7 +103,9 @@ class Hierarchy:
 
     def _best_match(self, rows: Array) -> float:
         shared = self._members[:, rows] @ self._mass[rows]
-        return float((shared / (self._shared.diagonal() + self.mass(rows) - shared))[self._trust >= SURE].max(initial=0))
+        return float(
+            (shared / (self._shared.diagonal() + self.mass(rows) - shared))[self._trust >= SURE].max(initial=0)
+        )
 
     def _kind(self, index: int) -> Kind:
         rows, s = self.tracks[index].rows, self._structure
@@ -123,7 +128,7 @@ class Hierarchy:
         if s.is_scattered(rows[~s.in_shell[rows]], self._mass):
             return True
         sizes, inside = self._shared.diagonal(), self._members[:, rows] @ self._mass[rows]
-        children = np.flatnonzero((inside > 0.7 * sizes) & (self._supports > P("child", 0.2)) & (sizes > 0.04 * whole))
+        children = np.flatnonzero((inside > 0.7 * sizes) & (self._supports > SURE) & (sizes > 0.04 * whole))
         for at, first in enumerate(children):
             for second in children[at + 1 :]:
                 apart = self._shared[first, second] < 0.2 * sizes[second]

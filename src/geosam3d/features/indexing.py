@@ -15,11 +15,10 @@ from geosam3d.features.masks import LiftedMask
 from geosam3d.features.sighting import Sighting
 from geosam3d.features.survey import Survey
 from geosam3d.propagate import Graph, HeatGeodesicKernel, knn_graph
-from geosam3d.tune import P
 
 MAX_CANDIDATES = 200
 # A Gaussian on an outline shows half against what lies behind, yet belongs to the object. So inside counts for more.
-LEAN = P("lean", 1.8)
+LEAN = 1.8
 
 
 def scene_graph(gaussians: Gaussians) -> Graph:

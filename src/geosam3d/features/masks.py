@@ -3,15 +3,17 @@
 from dataclasses import dataclass
 
 import numpy as np
+from pykdtree.kdtree import KDTree
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.parallel import parallel_map
 from geosam3d.features.sighting import Sighting
 from geosam3d.models import ImageEmbedding, MaskModel, PointLabel
-from geosam3d.tune import P
 
 MIN_MEMBERS = 8
+MIN_QUALITY = 0.25  # low, because the model is unsure of large things even where it is right
+COLOUR_WEIGHT = 0.25  # black against white counts as this share of the viewing distance
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +22,6 @@ class LiftedMask:
     members: Array  # positions in the view's `Sighting.rows`
     quality: float  # the model's own score, lowered where the outline is vague
     level: int  # 0: the answer to a box. 1 to 3: readings of a click, the widest last
-    prompt: int  # masks with the same number answer the same prompt
 
 
 class Prompter:
@@ -29,7 +30,6 @@ class Prompter:
     def __init__(self, view: int, sighting: Sighting, model: MaskModel, embedding: ImageEmbedding) -> None:
         self.view, self.sighting, self._model, self._embedding = view, sighting, model, embedding
         self._size = np.array([embedding.width, embedding.height])
-        self._asked = 0
 
     def click(self, places: Array) -> list[LiftedMask]:
         """Three masks for each of (B, 2) places, which are shares of the picture."""
@@ -51,13 +51,11 @@ class Prompter:
         def lift(choice: tuple[int, int, int]) -> LiftedMask:
             prompt, token, level = choice
             mask = logits[prompt, token]
-            crispness = np.count_nonzero(mask > 1) / max(1, np.count_nonzero(mask > -1))
+            crispness = np.count_nonzero(mask > 1) / (np.count_nonzero(mask > -1) + 1)
             quality = float(scores[prompt, token] * crispness)
-            return LiftedMask(self.view, self.sighting.inside(mask), quality, level, self._asked + prompt)
+            return LiftedMask(self.view, self.sighting.inside(mask), quality, level)
 
-        masks = parallel_map(lift, wanted)
-        self._asked += len(logits)
-        return masks
+        return parallel_map(lift, wanted)
 
 
 class Explorer:
@@ -70,19 +68,18 @@ class Explorer:
     def explore(self, prompter: Prompter, eye: Array, clicks: int) -> list[LiftedMask]:
         """Click in a few batches. A spot that a small mask already explains is less likely to be chosen."""
         sighting, g = prompter.sighting, self._gaussians
-        solid = np.flatnonzero(sighting.weights > np.median(sighting.weights) / 2) if len(sighting.rows) else []
-        if len(solid) < 10 * clicks:
+        clicks = min(clicks, len(sighting.rows) // 24)
+        if clicks < 4:
             return []
+        solid = np.flatnonzero(sighting.weights > np.median(sighting.weights) / 2)
         sample = solid[:: max(1, len(solid) // 6000)]
         rows, places = sighting.rows[sample], sighting.places[sample]
         distances = np.linalg.norm(g.means[rows] - eye, axis=1)
-        traits = np.column_stack([g.means[rows] / np.median(distances), P("colw", 0.25) * g.colors[rows]])
+        traits = np.column_stack([g.means[rows] / np.median(distances), COLOUR_WEIGHT * g.colors[rows]])
         earlier = np.column_stack(
-            [g.means[self._clicked] / np.median(distances), P("colw", 0.25) * g.colors[self._clicked]]
+            [g.means[self._clicked] / np.median(distances), COLOUR_WEIGHT * g.colors[self._clicked]]
         )
         # Gaussians crowd where there is detail, so their density says where small things are.
-        from pykdtree.kdtree import KDTree
-
         crowding = 1 / (KDTree(traits).query(traits, k=12)[0][:, -1] + 1e-4)
         appeal = (crowding / np.median(crowding)).clip(max=3) ** 0.5
         if len(earlier):
@@ -98,6 +95,6 @@ class Explorer:
             explained = np.zeros(len(sighting.rows), bool)
             for first in range(0, len(found), 3):
                 explained[max(found[first : first + 3], key=lambda mask: mask.quality).members] = True
-            appeal[explained[sample]] *= P("expl", 0.5)
-            masks += [mask for mask in found if len(mask.members) >= MIN_MEMBERS and mask.quality > P("minq", 0.25)]
+            appeal[explained[sample]] *= 0.5
+            masks += [mask for mask in found if len(mask.members) >= MIN_MEMBERS and mask.quality > MIN_QUALITY]
         return masks

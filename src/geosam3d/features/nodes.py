@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from pykdtree.kdtree import KDTree
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.gaussians import Gaussians
@@ -25,8 +26,6 @@ class Nodes:
         if len(valid) <= limit:
             owners[valid] = np.arange(len(valid))
         else:
-            from pykdtree.kdtree import KDTree
-
             # A draw weighted by opacity: faint Gaussians are the likeliest to be haze.
             waits = np.random.default_rng(0).exponential(size=len(valid)) / (scene.opacities[valid] + 0.05)
             rows = valid[np.sort(np.argpartition(waits, limit)[:limit])]

@@ -1,12 +1,12 @@
 """What geometry alone says about objects: they stand apart once the room and their supports are taken away."""
 
 import numpy as np
+from pykdtree.kdtree import KDTree
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from geosam3d.core.arrays import Array
 from geosam3d.recon.planes import encloses, find_planes, find_walls
-from geosam3d.tune import P
 
 NEIGHBOURS = 8
 MIN_PIECE = 12
@@ -23,8 +23,6 @@ class Structure:
     """Planes and connections among a sample of the Gaussians."""
 
     def __init__(self, points: Array, colours: Array, areas: Array, viewpoints: Array) -> None:
-        from pykdtree.kdtree import KDTree
-
         self.points, self._colours = points, colours
         distances, neighbours = KDTree(points).query(points, k=min(2 * NEIGHBOURS, len(points)))
         self.normals = local_normals(points, neighbours)
@@ -37,11 +35,11 @@ class Structure:
         planes *= np.sign(planes[:, :3] @ viewpoints.mean(0) + planes[:, 3])[:, None]
         heights = (points @ planes[:, :3].T + planes[:, 3]) / tolerances[:, None]
         flat = (np.abs(heights) < 1.5) & (np.abs(self.normals @ planes[:, :3].T) > 0.8)
-        self.planes = planes[areas @ flat > P("shell", 0.015) * areas.sum()]  # the room's, facing inwards
+        self.planes = planes[areas @ flat > 0.015 * areas.sum()]  # the room's, facing inwards
         self.in_shell = ((points @ self.planes[:, :3].T + self.planes[:, 3]) < 1.5 * tolerances[:, None]).any(1)
 
         near, lengths = neighbours[:, 1 : NEIGHBOURS + 1].astype(np.int32), distances[:, 1 : NEIGHBOURS + 1]
-        joined = lengths < np.minimum(1.5 * lengths[near, -1], P("link", 0.035) * self.ranges[:, None])
+        joined = lengths < np.minimum(1.5 * lengths[near, -1], 0.035 * self.ranges[:, None])
         ends = np.nonzero(joined)[0], near[joined]
         links = sparse.csr_array((np.ones(len(ends[0]), np.float32), ends), (len(points), len(points)))
         self.links = (links + links.T).tocsr()
@@ -64,13 +62,11 @@ class Structure:
 
     def is_scattered(self, rows: Array, mass: Array) -> bool:
         """Whether `rows` fall into large parts with a wide gap between them."""
-        from pykdtree.kdtree import KDTree
-
         pieces = sorted(self.pieces(rows), key=lambda piece: -mass[piece].sum())
         for piece in pieces[1:]:
             if mass[piece].sum() > 0.15 * mass[rows].sum():
                 gap = np.quantile(KDTree(self.points[pieces[0]]).query(self.points[piece])[0], 0.03)
-                if gap > P("gap", 0.3) * np.linalg.norm(np.ptp(self._bounds(piece), axis=0)):
+                if gap > 0.3 * np.linalg.norm(np.ptp(self._bounds(piece), axis=0)):
                     return True
         return False
 

@@ -7,14 +7,13 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.progress import Listener, Progress
-from geosam3d.features.consensus import Consensus, Track
-from geosam3d.features.hierarchy import Hierarchy
+from geosam3d.features.consensus import Consensus
+from geosam3d.features.hierarchy import TEST_VIEWS, Hierarchy
 from geosam3d.features.masks import Explorer, LiftedMask, Prompter
 from geosam3d.features.nodes import Nodes
 from geosam3d.features.sighting import Sighting
 from geosam3d.features.structure import Structure
 from geosam3d.models import MaskModel
-from geosam3d.tune import P
 
 PICTURE_PIXELS = 1024 * 1024  # the mask model sees no more
 CLICKS = 56  # in each view
@@ -44,7 +43,7 @@ class Survey:
         for view, picture in enumerate(pictures):
             listener(Progress(_STAGE, view, total))
             self._prompters.append(Prompter(view, self.sightings[view], model, model.encode(picture)))
-            self.masks += explorer.explore(self._prompters[-1], cameras[view].position, int(P("clicks", CLICKS)))
+            self.masks += explorer.explore(self._prompters[-1], cameras[view].position, CLICKS)
         self.consensus = Consensus(self._count, self.sightings, self.masks)
         viewpoints = np.array([camera.position for camera in cameras]) @ upright.T
         self.structure = Structure(
@@ -56,19 +55,17 @@ class Survey:
         tracks = self.consensus.tracks(MAX_TRACKS)
 
         proposals = Hierarchy(self.consensus, self.structure, tracks).proposals()[:MAX_PROPOSALS]
-        trials = self._outline([(rows, self._clearest_views(rows)[:6]) for rows in proposals], P("verify", 0.65))
+        trials = self._outline([(rows, self._clearest_views(rows)[:TEST_VIEWS]) for rows in proposals], 0.65)
         tracks = [self.consensus.measure(track.masks) for track in tracks]
-        tracks += [self.consensus.measure(masks) for masks in trials if len(masks) >= 2]
+        tested = [self.consensus.measure(masks) for masks in trials if len(masks) >= 2]
         listener(Progress(_STAGE, total - 2, total))
 
-        self.hierarchy = Hierarchy(
-            self.consensus, self.structure, tracks, tested=tracks[len(tracks) - sum(len(m) >= 2 for m in trials) :]
-        )
+        self.hierarchy = Hierarchy(self.consensus, self.structure, tracks, tested)
         objects = self.hierarchy.objects[:MAX_OUTLINED]
-        outlines = self._outline(
-            [(track.rows, self._clearest_views(track.rows)) for track in objects], P("complete", 0.6)
-        )
-        self.outlines = {track: self._best_of(track, masks) for track, masks in zip(objects, outlines, strict=True)}
+        outlines = self._outline([(track.rows, self._clearest_views(track.rows)) for track in objects], 0.6)
+        self.outlines = {
+            track: np.concatenate([track.masks, masks]) for track, masks in zip(objects, outlines, strict=True)
+        }
         listener(Progress(_STAGE, total, total))
 
     def _clearest_views(self, rows: Array) -> Array:
@@ -96,10 +93,3 @@ class Survey:
 
     def _seen(self, rows: Array, view: int) -> Array:
         return np.asarray(self.consensus.sample[rows[self.consensus.weights[rows, view] > 0]])
-
-    def _best_of(self, track: Track, boxed: Array) -> Array:
-        return (
-            self.consensus.follow(np.concatenate([track.masks, boxed])).masks
-            if P("follow", 0)
-            else np.concatenate([track.masks, boxed])
-        )

@@ -11,9 +11,10 @@ from geosam3d.core.parallel import kernel, parallel_ranges
 from geosam3d.render import Gradients
 from geosam3d.render.project import LOG_SCALES, MEANS, OPACITY_LOGIT, QUATS, SH
 from geosam3d.render.rasterize import packed_width
-from geosam3d.tune import P
 
 F = np.float32
+MOMENTUM, MEMORY = F(0.8), F(0.98)  # short, since each Gaussian gets only a few hundred steps
+MAX_PIXELS = F(16)  # a standard deviation stops growing here
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Adam:
         sizes[MEANS:], sizes[LOG_SCALES:], sizes[QUATS:] = rates.means, rates.log_scales, rates.quats
         sizes[OPACITY_LOGIT], sizes[SH:], sizes[SH + 3 :] = rates.opacity_logits, rates.colour, rates.sheen
         columns = g.means, g.log_scales, g.quats, g.opacity_logits, g.sh.reshape(len(g), -1), g.scales, g.opacities
-        state = self._moments, self._decays, F(P("b1", 0.8)), F(P("b2", 0.98)), F(P("big", 16)), F(P("flat", 0.5))
+        state = self._moments, self._decays
         parallel_ranges(
             _step, len(gradients.rows), gradients.rows, gradients.packed, pixel_sizes, sizes, *state, *columns
         )
@@ -62,10 +63,6 @@ def _step(
     sizes: Array,
     moments: Array,
     decays: Array,
-    b1: float,
-    b2: float,
-    big: float,
-    flat: float,
     means: Array,
     log_scales: Array,
     quats: Array,
@@ -79,21 +76,21 @@ def _step(
         if grads[at, OPACITY_LOGIT] == 0:  # hidden
             continue
         row = np.uint32(rows[at])
-        decays[row, 0] = max(decays[row, 0] * b1, F(1e-9))
-        decays[row, 1] = max(decays[row, 1] * b2, F(1e-9))
+        decays[row, 0] = max(decays[row, 0] * MOMENTUM, F(1e-9))
+        decays[row, 1] = max(decays[row, 1] * MEMORY, F(1e-9))
         unbias = np.sqrt(F(1) - decays[row, 1]) / (F(1) - decays[row, 0])
         for first in range(0, len(sizes), LANES):
             # The small constants keep the moments clear of denormal floats, which are slow.
             grad = load(grads, (at, first))
-            mean = load(moments, (row, 0, first)) * b1 + grad * (F(1) - b1) + 1e-30
-            square = load(moments, (row, 1, first)) * b2 + grad * grad * (F(1) - b2) + 1e-16
+            mean = load(moments, (row, 0, first)) * MOMENTUM + grad * (F(1) - MOMENTUM) + 1e-30
+            square = load(moments, (row, 1, first)) * MEMORY + grad * grad * (F(1) - MEMORY) + 1e-16
             store(moments, (row, 0, first), mean)
             store(moments, (row, 1, first), square)
             store(change, (first,), mean / root(square) * load(sizes, (first,)) * unbias)
         for axis in range(3):
             means[row, axis] -= change[MEANS + axis] * pixel_sizes[at]
             scale = np.exp(log_scales[row, axis] - change[LOG_SCALES + axis])
-            if scale < big * pixel_sizes[at] or scale < scales[row, axis]:
+            if scale < MAX_PIXELS * pixel_sizes[at] or scale < scales[row, axis]:
                 log_scales[row, axis] -= change[LOG_SCALES + axis]
                 scales[row, axis] = scale
         for part in range(4):

@@ -19,7 +19,7 @@ def cross_check(
     """
     tallies = np.zeros((3, *inverse_depth.shape), np.float32)
     for other_camera, other in others:
-        _tally(inverse_depth, pixel_warp(camera, other_camera).astype(np.float32), other, F(tolerance), tallies)
+        _tally(inverse_depth, pixel_warp(camera, other_camera).astype(np.float32), other, tolerance, tallies)
     agreeing, seeing_through, ratios = tallies
     return agreeing, seeing_through, inverse_depth * (1 + ratios) / (1 + agreeing)
 

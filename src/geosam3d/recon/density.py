@@ -8,7 +8,8 @@ from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.parallel import parallel_map
 from geosam3d.recon.depth import CONFIRMED, DepthMap
 from geosam3d.render import rasterize
-from geosam3d.tune import P
+
+MARGIN = 0.02  # share of the depth by which a Gaussian may miss the surface
 
 
 def split(gaussians: Gaussians, rows: Array) -> tuple[Gaussians, Array]:
@@ -16,13 +17,14 @@ def split(gaussians: Gaussians, rows: Array) -> tuple[Gaussians, Array]:
     origins = np.concatenate([np.arange(len(gaussians)), rows])
     result, parents = gaussians[origins], gaussians[rows]
     each, longest = np.arange(len(rows)), parents.log_scales.argmax(1)
-    offsets = P("off", 0.6) * parents.axes[each, :, longest] * parents.scales[each, longest, None]
+    offsets = 0.6 * parents.axes[each, :, longest] * parents.scales[each, longest, None]
     opacities = np.clip(1 - (1 - parents.opacities) ** 0.75, 1e-3, 0.99)
     for children, sign in ((rows, 1), (len(gaussians) + each, -1)):
         result.means[children] += sign * offsets
-        result.log_scales[children, longest] += np.log(P("shr", 0.65))
+        result.log_scales[children, longest] += np.log(0.65)
         result.opacity_logits[children] = np.log(opacities / (1 - opacities))
-    return result, origins
+    beside = np.argsort(origins, kind="stable")  # neighbours in space stay neighbours in memory
+    return result[beside], origins[beside]
 
 
 def grounded(gaussians: Gaussians, depths: list[DepthMap], device: str) -> Array:
@@ -35,16 +37,13 @@ def grounded(gaussians: Gaussians, depths: list[DepthMap], device: str) -> Array
         x, y = np.clip(view.splats[:, :2], 0, (camera.width - 1, camera.height - 1)).astype(int).T
         nearest, farthest = cv2.erode(depth_map.depth, window)[y, x], cv2.dilate(depth_map.depth, window)[y, x]
         depth, known = view.splats[:, -1], depth_map.trust[y, x] >= CONFIRMED
-        margin = P("margin", 0.02)
-        astray = (depth < nearest * (1 - margin)) | (depth > farthest * (1 + margin))
+        astray = (depth < nearest * (1 - MARGIN)) | (depth > farthest * (1 + MARGIN))
         tally = np.zeros((3, len(gaussians)), np.float32)
         tally[:, view.rows] = shown, shown * (known & astray), shown * (known & ~astray)
         return tally
 
     shown, against, in_favour = np.sum(parallel_map(vote, depths), axis=0)
-    return np.asarray(
-        (shown > P("shown", 0.3)) & (gaussians.opacities > P("minop", 0.05)) & (against <= P("against", 3) * in_favour)
-    )
+    return np.asarray((shown > 0.3) & (gaussians.opacities > 0.05) & (against <= 2 * in_favour))
 
 
 def spatial_order(points: Array) -> Array:

@@ -15,7 +15,7 @@ from geosam3d.recon.consistency import cross_check
 from geosam3d.recon.planes import encloses, find_planes, find_walls
 from geosam3d.recon.prior import align_prior
 from geosam3d.recon.smoothing import smooth_within_edges
-from geosam3d.recon.stereo import Level, Match, Matcher, build_pyramid, match_view
+from geosam3d.recon.stereo import Level, Match, Matcher, build_pyramid, match_view, pixel_grid
 from geosam3d.recon.views import View, choose_partners, resample, shrink
 
 TOLERANCE = 0.01  # two depths agree within this share
@@ -122,7 +122,7 @@ def _normals(camera: Camera, a: Array, b: Array, c: Array) -> Array:
 def _surface_normals(camera: Camera, inverse_depth: Array) -> Array:
     # The median keeps a step in depth from tilting the surfaces on either side of it.
     b, a = (cv2.medianBlur(slope, 5) for slope in np.gradient(inverse_depth))
-    y, x = np.indices(inverse_depth.shape, np.float32, sparse=True)
+    y, x = pixel_grid(inverse_depth.shape)
     return _normals(camera, a, b, inverse_depth - a * x - b * y)
 
 
@@ -167,12 +167,12 @@ def _over_image(camera: Camera, planes: Array) -> tuple[Array, Array]:
     slopes = -local[:, :3] / np.where(local[:, 3:] == 0, 1e-12, local[:, 3:]) @ np.linalg.inv(camera.matrix)
     slopes[:, 2] += slopes[:, :2].sum(1) / 2
     a, b, c = slopes.T.astype(np.float32)[..., None, None]
-    y, x = np.indices((camera.height, camera.width), np.float32, sparse=True)
+    y, x = pixel_grid((camera.height, camera.width))
     return slopes, a * x + b * y + c
 
 
 def _interpolate(image: Array, inverse_depth: Array, weights: Array, guide: Array | None) -> Array:
-    """Spread the surer depths over their patches of colour. With a guide, spread their ratio to it, keeping its shape."""
+    """Spread the surer depths over their patches of colour. With a guide, spread their ratio to it."""
     shape = 1.0 if guide is None else guide
     sums = smooth_within_edges(np.stack([weights * inverse_depth / shape, weights], -1), image, reach=12, contrast=12)
     return np.where(weights == 1, inverse_depth, shape * sums[..., 0] / sums[..., 1])

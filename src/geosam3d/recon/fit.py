@@ -16,11 +16,13 @@ from geosam3d.recon.exposure import gain_grid
 from geosam3d.recon.loss import Target
 from geosam3d.recon.priors import add_priors
 from geosam3d.recon.views import View
-from geosam3d.render import Gradients, Rendering, rasterize
-from geosam3d.render.project import DEPTH, OPACITY_LOGIT
-from geosam3d.tune import P
+from geosam3d.render import rasterize
+from geosam3d.render.project import DEPTH, REACH_X, REACH_Y
+from geosam3d.render.rasterize import BLUR
 
 ROUNDS = 12  # Gaussians are added and removed between rounds
+COARSE_ROUNDS, GROWING_ROUNDS = 3, 8
+PRUNE_AFTER, FIND_MOTION_BEFORE = (1, 4, 7, 10), (1, COARSE_ROUNDS, 7)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,15 +35,19 @@ class Fit:
 
 
 def train_step(
-    optimiser: Adam, target: Target, rates: Rates, depth_weight: float, device: str, blur: float = 0.3
-) -> tuple[Rendering, Gradients]:
-    """Render one keyframe and move the Gaussians towards it."""
+    optimiser: Adam, target: Target, progress: float, device: str, blur: float = BLUR
+) -> tuple[Array, Array]:
+    """Move the Gaussians towards one keyframe, `progress` of the way through a fit.
+
+    Returns the rows in view and their strain: how hard the picture pulls at each, for its size.
+    """
     view = rasterize(optimiser.gaussians, target.camera, device=device, blur=blur)
     target.match_exposure(view.planes)
-    gradients = view.backward(target.gradient(view.planes, depth_weight))
+    gradients = view.backward(target.gradient(view.planes, depth_weight=3 * 0.1**progress))
     add_priors(view, target, gradients)
-    optimiser.step(gradients, view.splats[:, DEPTH] / np.float32(target.camera.fx), rates)
-    return view, gradients
+    optimiser.step(gradients, view.splats[:, DEPTH] / np.float32(target.camera.fx), _rates(progress))
+    pull = np.sqrt(gradients.on_screen[:, 0] ** 2 + gradients.on_screen[:, 1] ** 2)
+    return view.rows, pull * np.maximum(view.splats[:, REACH_X], view.splats[:, REACH_Y])
 
 
 def fit_gaussians(
@@ -54,58 +60,46 @@ def fit_gaussians(
     device: str = "cpu",
     listener: Listener = silent,
 ) -> Fit:
-    """Optimise for `steps` steps, growing to at most `budget` Gaussians."""
+    """Optimise for `steps` steps, splitting the most strained Gaussians until there are about `budget`."""
     rng, optimiser = np.random.default_rng(0), Adam(start[spatial_order(start.means)])
     order = np.concatenate([rng.permutation(len(views)) for _ in range(steps // len(views) + 1)])
     pixels = max(view.camera.width * view.camera.height for view in views)
     targets: list[Target] = []
     for round_index in range(ROUNDS):
-        if round_index in (0, P("coarse", 3)):
-            size = pixels // 4 if round_index < P("coarse", 3) else pixels
-            targets = [Target(view, each, size) for view, each in zip(views, depths, strict=True)]
-            blur = 0.3 if size == pixels else P("cblur", 0.15)
-        if round_index in (1, P("coarse", 3), 7):
+        coarse = round_index < COARSE_ROUNDS
+        if round_index in (0, COARSE_ROUNDS):
+            targets = [Target(*pair, pixels // 4 if coarse else pixels) for pair in zip(views, depths, strict=True)]
+        if round_index in FIND_MOTION_BEFORE:
             parallel_map(lambda target: _inspect(optimiser.gaussians, target, device), targets)
         listener(Snapshot(optimiser.gaussians[np.arange(len(optimiser.gaussians))]))
         strain = np.zeros(len(optimiser.gaussians), np.float32)
         for step in range(steps * round_index // ROUNDS, steps * (round_index + 1) // ROUNDS):
-            progress = step / steps
-            depth_weight = P("dw", 3) * P("dwend", 0.1) ** progress
-            view, gradients = train_step(optimiser, targets[order[step]], _rates(progress), depth_weight, device, blur)
-            strain[gradients.rows] += (
-                np.abs(gradients.packed[:, OPACITY_LOGIT]) / (1.01 - view.splats[:, 5])
-                if P("strain", 0)
-                else np.hypot(gradients.on_screen[:, 0], gradients.on_screen[:, 1])
-                * np.maximum(view.splats[:, 6], view.splats[:, 7]) ** P("pw", 1)
-            )
+            rows, pull = train_step(optimiser, targets[order[step]], step / steps, device, BLUR / 2 if coarse else BLUR)
+            strain[rows] += pull
             listener(Progress("Fitting Gaussians", step + 1, steps))
-        growing = int(P("grow", 8))
-        if round_index in (1, 4, 7, 10):
-            kept = np.flatnonzero(grounded(optimiser.gaussians, depths[round_index % P("vs", 1) :: P("vs", 1)], device))
+        if round_index in PRUNE_AFTER:
+            kept = np.flatnonzero(grounded(optimiser.gaussians, depths, device))
             optimiser.replace_rows(optimiser.gaussians[kept], kept)
             strain = strain[kept]
-        if round_index < growing:
-            count = len(optimiser.gaussians)
-            extra = int(np.clip((budget - count) // (growing - round_index), 0, count // 3))
-            grown, origins = split(optimiser.gaussians, np.argsort(-strain)[:extra])
-            beside = np.argsort(origins, kind="stable")
-            optimiser.replace_rows(grown[beside], origins[beside])
-    gaussians = replace(optimiser.gaussians)
-    inspected = parallel_map(lambda target: _judge(target, _inspect(gaussians, target, device)), targets)
-    grids, psnr = map(np.array, zip(*inspected, strict=True))
+        if round_index < GROWING_ROUNDS:
+            extra = np.clip((budget - len(strain)) // (GROWING_ROUNDS - round_index), 0, len(strain) // 3)
+            optimiser.replace_rows(*split(optimiser.gaussians, np.argsort(-strain)[:extra]))
+    gaussians = replace(optimiser.gaussians)  # without the values that were cached while it changed
+    judged = parallel_map(lambda target: _judge(target, _inspect(gaussians, target, device)), targets)
+    grids, psnr = map(np.array, zip(*judged, strict=True))
     moving = np.array([1 - target.still.mean() for target in targets])
     return Fit(gaussians, np.array([target.gain for target in targets]), grids, psnr, moving)
 
 
 def _rates(progress: float) -> Rates:
-    ease = min(1, P("end", 0.1) + (1 - progress) / P("tail", 0.5))
+    ease = min(1, 0.1 + 2 * (1 - progress))
     return Rates(
-        means=P("lm", 0.3) * P("lmend", 0.3) ** progress * ease,
-        log_scales=P("ls", 0.03) * ease,
-        quats=P("lq", 0.01) * ease,
-        opacity_logits=P("lo", 0.1) * ease,
-        colour=P("lc", 0.03) * ease,
-        sheen=P("lsh", 0.004) * ease,
+        means=0.3 * 0.3**progress * ease,
+        log_scales=0.03 * ease,
+        quats=0.01 * ease,
+        opacity_logits=0.1 * ease,
+        colour=0.03 * ease,
+        sheen=0.004 * ease,
     )
 
 

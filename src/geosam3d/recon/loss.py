@@ -8,9 +8,10 @@ from geosam3d.core.buffers import recycled
 from geosam3d.core.parallel import kernel, parallel_ranges
 from geosam3d.recon.depth import MEASURED, DepthMap
 from geosam3d.recon.views import View, resample, shrink
-from geosam3d.tune import P
 
 F = np.float32
+KNEE = F(0.04)  # colour errors beyond this pull no harder
+COVER = F(0.3)  # the cost of a pixel that is left uncovered
 
 
 class Target:
@@ -20,15 +21,12 @@ class Target:
         self.camera = view.camera.within(pixels)
         self.colour = np.ascontiguousarray(shrink(view.image, self.camera).transpose(2, 0, 1))
         # Stereo fattens things: just inside an outline, its depth may belong to what lies behind.
-        n = int(P("band", 5))
-        rim = cv2.dilate(depth_map.depth, np.ones((n, n), np.uint8)) > P("jump", 1.1) * cv2.medianBlur(
-            depth_map.depth, 3
-        )
+        rim = cv2.dilate(depth_map.depth, np.ones((5, 5), np.uint8)) > 1.1 * cv2.medianBlur(depth_map.depth, 3)
         self.inverse_depth, self.trust, self.rim = (
             resample(each, depth_map.camera, self.camera, cv2.INTER_NEAREST)
             for each in (1 / depth_map.depth, depth_map.trust * ~rim, rim.astype(np.uint8))
         )
-        self.still = np.ones(self.trust.shape, np.uint8)  # 0 where something moved through the picture
+        self.still: Array = np.ones(self.trust.shape, np.uint8)  # 0 where something moved through the picture
         self.gain = np.ones(3, np.float32)  # this frame's exposure
 
     def match_exposure(self, planes: Array) -> None:
@@ -50,8 +48,6 @@ class Target:
             *images,
             self.gain,
             F(depth_weight),
-            F(P("knee", 0.04)),
-            F(P("alpha", 0.3)),
             grads,
         )
         return grads
@@ -81,8 +77,6 @@ def _gradient(
     still: Array,
     gain: Array,
     depth_weight: float,
-    knee: float,
-    cover: float,
     grads: Array,
 ) -> None:
     """Colour and depth errors count as squares while small and in proportion beyond, so outliers pull no harder."""
@@ -93,7 +87,7 @@ def _gradient(
             shown, photo, out, scale = planes[channel, row], colour[channel, row], grads[channel, row], gain[channel]
             for x in range(width):
                 error = shown[x] * scale - F(photo[x]) * F(1 / 255)
-                out[x] = F(counts[x]) * error / np.sqrt(error * error + knee * knee)
+                out[x] = F(counts[x]) * error / np.sqrt(error * error + KNEE * KNEE)
         depth, alpha, by_depth, by_alpha = planes[3, row], planes[4, row], grads[3, row], grads[4, row]
         inverse, trusted = inverse_depth[row], trust[row]
         for x in range(width):
@@ -101,4 +95,4 @@ def _gradient(
             weight = depth_weight * F(counts[x]) * F(trusted[x] * trusted[x]) * F(1 / 9)
             pull = weight * error / np.sqrt(error * error + F(1e-4))
             by_depth[x] = pull * inverse[x]
-            by_alpha[x] = -pull - cover * min((F(1) - alpha[x]) * F(10), F(1))
+            by_alpha[x] = -pull - COVER * min((F(1) - alpha[x]) * F(10), F(1))

@@ -32,10 +32,8 @@ UNSEEN = 0.6  # under the worst, or planes would be drawn to wherever more partn
 NOISE = 1.0  # variance in grey levels; under it a window counts as plain, and matches any other plain window
 F = np.float32
 _LANE = np.arange(LANES, dtype=np.float32)
-_WINDOW = np.array(
-    [(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1), (-1, -1), (1, 1), (1, -1), (-1, 1)]
-    + [(-3, 0), (3, 0), (0, -3), (0, 3), (-2, -2), (2, 2), (2, -2), (-2, 2)]
-)
+_INNER = [(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)]
+_WINDOW = np.array([*_INNER, (-3, 0), (3, 0), (0, -3), (0, 3), (-2, -2), (2, 2), (2, -2), (-2, 2)])
 _SAMPLES = len(_WINDOW)
 _OFFSETS = _WINDOW.astype(np.float32)
 # Where other pixels' planes are taken from, as (right, along the sweep).

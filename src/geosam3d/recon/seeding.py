@@ -2,13 +2,13 @@
 
 import cv2
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.gaussians import SH_DC, Gaussians
 from geosam3d.recon.depth import CONFIRMED, CONTRADICTED, DepthMap
 from geosam3d.recon.views import View, shrink
 from geosam3d.render import rasterize
-from geosam3d.tune import P
 
 CELLS = (8, 4, 2)  # sides, in depth map pixels
 
@@ -40,7 +40,7 @@ def _cell_sides(image: Array, depth: Array) -> Array:
         mean, mean_square = (
             cv2.resize(each, None, fx=1 / side, fy=1 / side, interpolation=cv2.INTER_AREA) for each in (stack, stack**2)
         )
-        plain = (mean_square - mean**2).max(-1) * side < P("plain", 80)
+        plain = (mean_square - mean**2).max(-1) * side < 80
         sides[plain.repeat(side, 0).repeat(side, 1)] = side
     return sides[:height, :width]
 
@@ -61,16 +61,14 @@ def _discs(view: View, depth_map: DepthMap, sides: Array, wanted: Array, sh_degr
     across -= normals * (across * normals).sum(1, keepdims=True)
     across /= np.linalg.norm(across, axis=1, keepdims=True)
     slant = np.maximum(np.abs((normals * sight).sum(1)), 0.35)
-    radius = P("radius", 0.6) * side * depth / camera.fx
+    radius = 0.6 * side * depth / camera.fx
     scales = radius[:, None] * np.column_stack([np.ones_like(slant), 1 / slant, np.full_like(slant, 0.15)])
 
     sh = np.zeros((len(means), (sh_degree + 1) ** 2, 3))
     sh[:, 0] = (shrink(view.image, camera)[y, x] / 255 - 0.5) / SH_DC
     quats = _quaternions(np.stack([across, np.cross(normals, across), normals], -1))
-    return Gaussians(means, np.log(scales), quats, np.full(len(means), P("logit", 1.5)), sh)
+    return Gaussians(means, np.log(scales), quats, np.full(len(means), 1.5), sh)
 
 
 def _quaternions(rotations: Array) -> Array:
-    from scipy.spatial.transform import Rotation
-
     return Rotation.from_matrix(rotations).as_quat(scalar_first=True) if len(rotations) else np.empty((0, 4))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from pykdtree.kdtree import KDTree
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import NO_DISTORTION, Camera
@@ -39,8 +40,13 @@ class Match:
 
     @property
     def inverse_depth(self) -> Array:
-        y, x = np.indices(self.cost.shape, np.float32, sparse=True)
+        y, x = pixel_grid(self.cost.shape)
         return np.asarray(self.planes[0] * x + self.planes[1] * y + self.planes[2])
+
+
+def pixel_grid(shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """Row and column numbers that broadcast to `shape`."""
+    return np.arange(shape[0], dtype=np.float32)[:, None], np.arange(shape[1], dtype=np.float32)
 
 
 def build_pyramid(view: View, pixels: int) -> list[Level]:
@@ -121,8 +127,6 @@ def _gain(level: Level, partner: Level, points: Array) -> float:
 
 
 def _sparse_start(camera: Camera, points: Array) -> Array:
-    from pykdtree.kdtree import KDTree
-
     pixels, depth = camera.project(points)
     grid = np.indices((camera.height, camera.width)).reshape(2, -1)[::-1].T + 0.5
     planes = np.zeros((3, camera.height, camera.width), np.float32)

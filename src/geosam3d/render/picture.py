@@ -13,7 +13,7 @@ def to_picture(view: Rendering, gain: Array | float = 1.0, background: float | N
     behind = _surroundings(colour, alpha) if background is None else np.float32(background)
     colour += (1 - alpha)[..., None] * behind
     colour *= np.asarray(255 * gain, np.float32)
-    return cv2.convertScaleAbs(colour)
+    return np.asarray(cv2.convertScaleAbs(colour))
 
 
 def _surroundings(colour: Array, alpha: Array) -> Array:

@@ -112,7 +112,7 @@ def project(
     rows: Array,
     splats: Array,
 ) -> tuple[int, int]:
-    """Write the rows in [start, stop) that touch the image, and their splats, from `start` on. NaN rows are left out."""
+    """Write the rows in [start, stop) that touch the image, and their splats, from `start` on. NaN never touches."""
     basis, terms, count = np.empty(16, np.float32), sh.shape[1], start
     widest = F(3.4) * max(lens.focal) * (ONE + max(lens.max_slope))
     for row in range(start, stop):
@@ -182,9 +182,8 @@ def project_backward(
     basis = np.empty(16, np.float32)
     for at in range(start, stop):
         grads[at] = 0
-        if splat_grads[at, OPACITY] == 0 and splat_grads[at, RED] == 0 and splat_grads[at, DEPTH] == 0:
-            if splat_grads[at, GREEN] == 0 and splat_grads[at, BLUE] == 0:  # noqa: SIM102
-                continue
+        if splat_grads[at, OPACITY] == 0 and splat_grads[at, RED] == 0 and splat_grads[at, DEPTH] == 0:  # hidden
+            continue
         row = rows[at]
         offset = means[row, 0] - lens.position[0], means[row, 1] - lens.position[1], means[row, 2] - lens.position[2]
         local = _to_camera(lens, offset, ONE)

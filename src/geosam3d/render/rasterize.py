@@ -40,7 +40,7 @@ class Rendering:
 
     def __init__(self, gaussians: Gaussians, camera: Camera, device: str, blur: float) -> None:
         self.gaussians, self.camera = gaussians, camera
-        self._lens = project.Lens.of(camera, blur, getattr(gaussians, 'antialiased', False))
+        self._lens = project.Lens.of(camera, blur, gaussians.antialiased)
         self._geometry = gaussians.means, gaussians.scales, gaussians.quats
         rows, splats = np.empty(len(gaussians), np.int32), recycled(len(gaussians), project.SPLAT_COLUMNS)
         inputs = self._lens, *self._geometry, gaussians.opacities, gaussians.sh

@@ -20,6 +20,7 @@ from geosam3d.features.hierarchy import Kind
 from geosam3d.features.index import VERSION, ObjectIndex
 from geosam3d.features.indexing import build_index
 from geosam3d.features.survey import PICTURE_PIXELS, Survey
+from geosam3d.features.vocabulary import VOCABULARY
 from geosam3d.io.atomic import load_arrays, save_arrays
 from geosam3d.io.store import CACHE, DAMAGE, digest
 from geosam3d.models import ImageTextModel, MaskModel, Sam2, Siglip
@@ -96,7 +97,7 @@ class Catalogue:
             self._listener(Progress("Naming objects", 1, 1))
             return vars(looks)
 
-        identity = model_key(self._siglip), naming.VOCABULARY, digest(self.index.sizes.tolist())
+        identity = model_key(self._siglip), VOCABULARY, digest(self.index.sizes.tolist())
         return naming.Looks(**self._cached("looks", identity, build))
 
     def _match(self, text: str) -> list[int]:

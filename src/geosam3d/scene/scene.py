@@ -5,7 +5,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self, get_args
 
-import cv2
 import numpy as np
 
 from geosam3d.core.arrays import Array
@@ -16,6 +15,7 @@ from geosam3d.core.progress import Listener, silent
 from geosam3d.core.prompts import Box3D, Frame, Lasso, Mask, Prompt
 from geosam3d.core.report import QualityReport
 from geosam3d.core.selection import Selection
+from geosam3d.export.bounds import oriented_box
 from geosam3d.io.store import SceneStore
 from geosam3d.models import resolve_device
 from geosam3d.render.device import render_device
@@ -130,13 +130,16 @@ class Scene:
         wanted = catalogue.objects if text is None else catalogue.match(text)
         for candidate, crops, label in zip(catalogue.objects, catalogue.crops(1), labels, strict=True):
             if candidate in wanted and crops and (selection := self._candidate(int(candidate))).mask.any():
-                items.append(Item(selection, *_upright_box(self.gaussians.means[selection.mask]), crops[0], label))
+                box = oriented_box(self.gaussians.means[selection.mask], self._capture.upright)
+                items.append(Item(selection, np.array(box.center), np.array(box.size), crops[0], label))
         return items
 
     def distance(self, selection: Selection) -> Array:
         """(N,) geodesic distance from the selection's clicks, or from its middle. Object borders lengthen it."""
         nodes = self._capture.nodes
-        distances = nodes.spread(self._segmenter.distance(selection.prompts, nodes.mean(self._capture.own(selection).mask)))
+        distances = nodes.spread(
+            self._segmenter.distance(selection.prompts, nodes.mean(self._capture.own(selection).mask))
+        )
         return np.where(nodes.owners < len(nodes), distances, np.inf)
 
     def select(self, region: Lasso | Box3D) -> Selection:
@@ -194,10 +197,3 @@ class Scene:
         return Selection(
             self._capture.nodes.spread(draft.probability), self.store.manifest.gaussians_key, prompts, confidence, doubt
         )
-
-
-def _upright_box(points: Array) -> tuple[Array, Array]:
-    """The centre, and the length, width and height, of the tightest upright box round all but a few strays."""
-    low, high = np.quantile(points, [0.003, 0.997], axis=0)
-    centre, sides, _ = cv2.minAreaRect(np.clip(points, low, high)[:, :2].astype(np.float32))
-    return np.array([*centre, (low[2] + high[2]) / 2]), np.array([max(sides), min(sides), high[2] - low[2]])

@@ -9,7 +9,6 @@ from geosam3d.features.hierarchy import Kind
 from geosam3d.features.index import ObjectIndex
 from geosam3d.features.sighting import Sighting
 from geosam3d.segment.spots import Spot
-from geosam3d.tune import P
 
 
 class Picker:
@@ -27,7 +26,7 @@ class Picker:
     def object_at(self, spot: Spot) -> int | None:
         """People who click at the edge of a thing mean it, not the larger thing or the floor behind it."""
         shares = self.shares(spot) * (self._index.kinds == Kind.OBJECT)
-        if shares.max(initial=0) < P("hit", 0.2):
+        if shares.max(initial=0) < 0.2:
             return None
         return int((shares * self._index.sizes.clip(min=1) ** -0.15).argmax())
 
@@ -60,12 +59,14 @@ class Picker:
         within = ((sighting.places >= wanted[:2]) & (sighting.places <= wanted[2:])).all(1)
         visible = self._solid[:, sighting.rows]
         held = visible @ (sighting.weights * within) / (visible @ sighting.weights + 1e-6)
-        best, best_score = None, P("boxmin", 0.5)
+        best, best_score = None, 0.5
         for candidate in np.flatnonzero(held > 0.85).tolist():
             found = sighting.bounds(visible.indices[visible.indptr[candidate] : visible.indptr[candidate + 1]])
             shared = (np.minimum(found[2:], wanted[2:]) - np.maximum(found[:2], wanted[:2])).clip(min=0).prod()
             overlap = shared / ((found[2:] - found[:2]).prod() + (wanted[2:] - wanted[:2]).prod() - shared)
-            sticks_out = np.concatenate([wanted[:2] - found[:2], found[2:] - wanted[2:]]) / np.tile(wanted[2:] - wanted[:2], 2)
+            sticks_out = np.concatenate([wanted[:2] - found[:2], found[2:] - wanted[2:]]) / np.tile(
+                wanted[2:] - wanted[:2], 2
+            )
             score = overlap * self._preference(candidate) * (sticks_out.max() < 0.2)
             if score > best_score:
                 best, best_score = candidate, score
@@ -78,7 +79,7 @@ class Picker:
         return int(scores.argmax()) if scores.max(initial=0) > 0.5 else None
 
     def _preference(self, candidates: int | slice) -> Array:
-        return np.where(self._index.kinds[candidates] == Kind.OBJECT, 1, P("pref", 0.85))
+        return np.where(self._index.kinds[candidates] == Kind.OBJECT, 1, 0.85)
 
     def _largest(self, allowed: Array) -> int | None:
         return int(np.where(allowed, self._index.sizes, -1).argmax()) if allowed.any() else None

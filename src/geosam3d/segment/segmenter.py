@@ -20,7 +20,6 @@ from geosam3d.segment.asking import Asker
 from geosam3d.segment.context import SceneView
 from geosam3d.segment.picking import Picker
 from geosam3d.segment.spots import Spot, stroke_points
-from geosam3d.tune import P
 
 Level = Literal["part", "object", "group"]
 CANDIDATE_VIEWS = 2  # against masks, a candidate weighs as much as this many views
@@ -112,7 +111,7 @@ class Segmenter:
         sums = np.zeros((len(self._scene.nodes), 2), np.float32)
         for mask in masks:
             camera = self._scene.camera(mask.frame).within(PIXELS)
-            pixels = np.asarray(mask.mask, bool).astype(np.float32)
+            pixels: Array = np.asarray(mask.mask, bool).astype(np.float32)
             pixels = cv2.resize(pixels, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
             both = np.stack([pixels, 1 - pixels]).transpose(1, 2, 0)
             lifted = lift(self._scene.nodes.scene, camera, both, device=self._device)
@@ -188,7 +187,7 @@ class Segmenter:
             return
         seeds = np.zeros_like(draft.probability)
         seeds[spot.rows] = spot.weights
-        patch = self.kernel.geodesic(seeds) < P("patch", 3) * spot.reach
+        patch = self.kernel.geodesic(seeds) < 3 * spot.reach
         for other in opposed:
             patch[other.rows] = False
         patch[spot.rows[spot.weights > 0.02 * spot.weights.max()]] = True

@@ -1,0 +1,70 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import geosam3d as gs
+
+
+def refused(result, message):
+    assert result.returncode != 0
+    assert message in result.stderr
+    assert "Traceback" not in result.stderr
+    assert not result.stdout
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "geosam3d", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"torch", "numba"}
+
+
+def test_segment_export_info_and_inventory(cli, scene, tmp_path):
+    made = cli("segment", scene.folder, "--name", "[red] mug", "--click", "26:352,235", "--exclude", "26:195,235")
+    assert made.returncode == 0, made.stderr
+    assert np.asarray(Image.open(made.stdout.split("Preview: ")[1].strip())).std() > 10
+    count = scene.load("[red] mug").mask.sum()
+    refused(cli("segment", scene.folder, "--name", "[red] mug", "--click", "26:195,235"), "already has")
+
+    assert cli("export", scene.folder, "[red] mug", "-o", tmp_path / "mug.ply").returncode == 0
+    assert 0.7 * count < len(gs.read_splat(tmp_path / "mug.ply")) < 2 * count
+    refused(cli("export", scene.folder, "cup", "-o", tmp_path / "cup.ply"), "no object 'cup'")
+
+    info = json.loads(cli("info", scene.folder, "--json").stdout)
+    assert [(each["name"], each["gaussians"]) for each in info["objects"]] == [("[red] mug", count)]
+    assert set(info["seconds"]) == {"poses", "depth", "fitting", "objects"}
+    assert "48 of 48" in cli("info", scene.folder).stdout
+
+    items = json.loads(cli("inventory", scene.folder, "--json", "--save", "thing", "-o", tmp_path / "all.png").stdout)
+    assert len(scene.objects) == len(items) + 1 > 6
+    assert Image.open(tmp_path / "all.png").width > 1000
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["reconstruct", "missing.mp4", "-o", "new"], "missing.mp4"),
+        (["reconstruct", "taken/notes.mp4", "-o", "new"], "notes.mp4"),
+        (["reconstruct", gs.DEMO_CLIP, "-o", "taken"], "not a scene"),
+        (["segment", gs.DEMO_CLIP, "--name", "a", "--click", "26:900,10"], "outside frame 26"),
+        (["segment", gs.DEMO_CLIP, "--name", "a", "--click", "26,10,10"], "FRAME:X,Y"),
+        (["segment", gs.DEMO_CLIP, "--name", "a"], "no prompt"),
+        (["info", "taken"], "no scene"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_changes_nothing(cli, tmp_path, arguments, message):
+    (tmp_path / "taken").mkdir()
+    (tmp_path / "taken" / "notes.mp4").write_text("not a video")
+    refused(cli(*arguments, cwd=tmp_path), message)
+    assert [path.name for path in tmp_path.rglob("*")] == ["taken", "notes.mp4"]
+
+
+def test_missing_weights_are_reported_before_any_work(cli, tmp_path):
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub"), "HF_HUB_CACHE": str(tmp_path / "hub")}
+    refused(cli("reconstruct", gs.DEMO_CLIP, "-o", tmp_path / "new", env=offline), "sam2.1-hiera-tiny")
+    assert not (tmp_path / "new").exists()

@@ -1,0 +1,148 @@
+"""Dense depth, fitting and the quality report, against the demo room's exact geometry."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+import geosam3d as gs
+from geosam3d.core.errors import CaptureError
+from geosam3d.models import DepthAnything
+from geosam3d.recon.depth import CONFIRMED, MEASURED, estimate_depth
+from geosam3d.recon.exposure import GRID, Exposure, gain_grid
+from geosam3d.recon.fit import fit_gaussians
+from geosam3d.recon.planes import find_planes, find_walls
+from geosam3d.recon.prior import align_prior
+from geosam3d.recon.quality import check_coverage, judge
+from geosam3d.recon.seeding import seed_gaussians
+from geosam3d.recon.views import View
+from geosam3d.render import rasterize
+from geosam3d.render.device import render_device
+from tests.tiny_depth_model import write_tiny_depth_model
+from tools import demo_scene
+
+PIXELS = 160 * 120
+
+
+def psnr(a, b):
+    return -10 * np.log10(np.mean((a / 255 - b / 255) ** 2))
+
+
+@pytest.fixture(scope="module")
+def room():
+    """Small views through a distorting lens, their true depths, and sparse points."""
+    cameras = [replace(camera, distortion=(-0.08, 0.0)) for camera in demo_scene.cameras(48, 320, 240)[12:36:2]]
+    images, depths, _ = zip(*map(demo_scene.render, cameras), strict=True)
+    points = np.concatenate([c.unproject(d)[::24, ::24].reshape(-1, 3) for c, d in zip(cameras, depths, strict=True)])
+    views = [View(at, c, images[at], np.flatnonzero(c.sees(points))) for at, c in enumerate(cameras)]
+    return views, depths, points
+
+
+def depth_errors(maps, truths):
+    return np.abs(
+        [each.depth / cv2.resize(true, each.depth.shape[::-1]) - 1 for each, true in zip(maps, truths, strict=True)]
+    )
+
+
+def test_stereo_finds_the_true_depth_and_knows_where(room):
+    views, truths, points = room
+    maps = estimate_depth(views, points, PIXELS)
+    errors, trust = depth_errors(maps, truths), np.array([each.trust for each in maps])
+    assert (trust >= CONFIRMED).mean() > 0.75
+    assert np.median(errors) < 0.005
+    assert (errors[trust == MEASURED] > 0.05).mean() < (errors[trust < CONFIRMED] > 0.05).mean() / 2
+
+
+def test_the_fit_ignores_what_moves_and_learns_each_exposure(room):
+    views, truths, points = room
+    gains, spoilt = np.linspace(0.75, 1, len(views)), []
+    for view, gain in zip(views, gains, strict=True):
+        image = (view.image * gain).astype(np.uint8)
+        cv2.circle(image, (40 + view.frame * 97 % 240, 60 + view.frame * 53 % 120), 22, (255, 0, 255), -1)
+        spoilt.append(replace(view, image=image))
+    maps = estimate_depth(spoilt, points, PIXELS)
+    fit = fit_gaussians(seed_gaussians(spoilt, maps, 0, "cpu"), spoilt, maps, steps=180, budget=12_000)
+    np.testing.assert_allclose(fit.gains.mean(1) / fit.gains.mean(), gains / gains.mean(), atol=0.03)
+    assert (fit.moving > 0.01).mean() > 0.8
+    shown = rasterize(fit.gaussians, views[6].camera)
+    assert psnr(shown.color * 255 * fit.gains[6] / gains[6], views[6].image) > 23
+    assert not (shown.color[..., [0, 2]].min(-1) - shown.color[..., 1] > 0.4).any()
+    assert np.median(np.abs(shown.depth / truths[6] - 1)) < 0.01
+
+
+def test_held_out_frames_are_rendered_well(scene):
+    assert scene.report.frames_posed == scene.frame_count == 48
+    assert not set(scene.keyframes) & {7, 15, 23}
+    assert np.mean([psnr(scene.render(frame), scene.picture(frame)) for frame in (7, 23, 39)]) > 25
+    assert scene.report.coverage > 0.8
+    assert not scene.report.warnings
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_planes_and_plain_walls_are_found(seed):
+    rng = np.random.default_rng(seed)
+    angle = rng.uniform(0, 2 * np.pi)
+    out, along = np.array([np.cos(angle), np.sin(angle), 0]), np.array([-np.sin(angle), np.cos(angle), 0])
+    floor = rng.uniform(-3, 3, (4000, 1)) * out + rng.uniform(-3, 3, (4000, 1)) * along
+    foot = 3 * out + rng.uniform(-3, 3, (400, 1)) * along
+    points = np.concatenate([floor, foot]) + rng.normal(0, 0.004, (4400, 3))
+    (plane,) = find_planes(points, np.tile([0, 0, 1], (4400, 1)), np.full(4400, 0.02), 1)
+    np.testing.assert_allclose(np.abs(plane), [0, 0, 1, 0], atol=0.01)
+    np.testing.assert_allclose(find_walls(points, np.array([[0.0, 0, 1]]), 4)[0], [*-out, 3], atol=0.04)
+
+
+def test_a_prior_is_aligned_despite_outliers_and_dropped_if_it_does_not_fit():
+    rng = np.random.default_rng(0)
+    true = rng.uniform(0.2, 2, (40, 50))
+    measured = true * np.where(rng.random(true.shape) < 0.15, 3, 1) * (rng.random(true.shape) < 0.5)
+    np.testing.assert_allclose(align_prior(7 * true - 3, measured), true, rtol=0.02)
+    assert align_prior(rng.random(true.shape), measured) is None
+    assert align_prior(true, np.zeros_like(true)) is None
+
+
+def test_a_depth_prior_fills_what_stereo_cannot(room, tmp_path):
+    views, truths, points = room
+    views, truths = views[:6], truths[:6]
+
+    class Oracle:
+        depths = iter(truths)
+
+        def predict(self, rgb):
+            return 5 / next(self.depths) + 1
+
+    def wrong(prior):
+        return (depth_errors(estimate_depth(views, points, PIXELS, prior), truths) > 0.05).mean()
+
+    write_tiny_depth_model(tmp_path)
+    plain = wrong(None)
+    assert wrong(Oracle()) < plain
+    assert wrong(DepthAnything(tmp_path)) < plain + 0.02  # random weights do no harm
+
+
+def test_local_exposure_applies_near_its_keyframe_and_fades_away_from_it():
+    shown = np.full((60, 60, 3), 0.4, np.float32)
+    grid = gain_grid(shown, shown * np.linspace(0.8, 1.2, 60, dtype=np.float32)[:, None], np.ones((60, 60), np.float32))
+    near, far = (gs.Camera.looking_at(np.array([x, -1, 0]), np.zeros(3), np.array([0, 0, 1.0]), 60, 60) for x in (0, 2))
+    exposure = Exposure(np.array([0, 10]), np.array([[1.0] * 3, [2.0] * 3]), np.array([grid, np.ones((*GRID, 3))]))
+    cameras = {0: near, 10: near}
+    np.testing.assert_allclose(exposure.at(0, near, cameras)[30, [0, -1], 0], [0.84, 1.16], atol=0.02)
+    np.testing.assert_allclose(exposure.at(5, far, cameras), 1.5, atol=0.01)
+
+
+def test_poor_captures_are_warned_of_or_refused(scene):
+    poses = scene._capture.poses
+    warnings = judge(replace(poses, blur=0.9, parallax_degrees=2.0), coverage=0.3, psnr=20, moving=0.5).warnings
+    for cause in ("blurred", "moved little", "guessed", "fits the frames poorly", "Something moved"):
+        assert any(cause in warning for warning in warnings)
+    with pytest.raises(CaptureError, match="Film again"):
+        judge(poses, coverage=0.9, psnr=11, moving=0)
+    with pytest.raises(CaptureError, match="Film again"):
+        check_coverage(0.02)
+
+
+def test_a_gpu_without_gsplat_renders_on_the_cpu_and_says_so(monkeypatch):
+    monkeypatch.setattr("geosam3d.render.cuda.gsplat_works", lambda: False)
+    events = []
+    assert render_device("cuda", events.append) == "cpu"
+    assert "gsplat" in events[0].message
