@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import av
 import cv2
@@ -61,6 +62,9 @@ def everything(footage):
         ("a.mov", {}),
         ("a.mkv", {}),
         ("a.webm", {"codec": "libvpx-vp9"}),
+        ("av1.mp4", {"codec": "libsvtav1"}),
+        ("av1.webm", {"codec": "libsvtav1"}),
+        ("hevc.mov", {"codec": "libx265"}),
         ("a.avi", {"codec": "mpeg4"}),
         ("a.ts", {}),
     ],
@@ -198,3 +202,81 @@ def test_playlists_and_protocols_are_not_followed(tmp_path):
     for path in (tmp_path / "list.mp4", tmp_path / "list.m3u8", f"concat:{clip}"):
         with pytest.raises(InputError):
             open_footage(path)
+
+
+def test_a_copy_leaves_out_the_frames_that_were_trimmed_off_the_end(tmp_path):
+    data = bytearray(write_clip(tmp_path / "a.mp4", 60).read_bytes())
+    at = data.index(b"elst") + 12  # the length of the first edit
+    data[at : at + 4] = (int.from_bytes(data[at : at + 4]) // 2).to_bytes(4)
+    (tmp_path / "a.mp4").write_bytes(data)
+    source = open_footage(tmp_path / "a.mp4")
+    copy = open_footage(source.store(tmp_path / "copy"))
+    assert 25 < len(source) == len(decoded(source.path)) < 35
+    assert len(source) <= len(copy) <= len(source) + 2  # frames that the last ones are predicted from
+    np.testing.assert_array_equal(everything(copy)[: len(source)], everything(source))
+
+
+@pytest.mark.parametrize("transfer", [16, 18])
+def test_ten_bit_hdr_greys_come_out_neutral_and_highlights_are_not_clipped(tmp_path, transfer):
+    # ITU-R BT.2408 puts an 18% grey card and diffuse white at the middle two signal levels. The last is 1,000 nits.
+    levels = np.array({16: [0, 0.38, 0.58, 0.752], 18: [0, 0.38, 0.75, 1]}[transfer])
+    planes = np.full((96, 96), 512, np.uint16)
+    planes[:64] = np.rint(64 + 876 * levels).repeat(24)
+    with av.open(str(tmp_path / "a.mp4"), "w") as container:
+        video = container.add_stream("libx265", 30, {"x265-params": "log-level=none"})
+        video.width, video.height, video.pix_fmt = 96, 64, "yuv420p10le"
+        frame = av.VideoFrame(96, 64, "yuv420p10le")
+        for plane, values in zip(frame.planes, (planes[:64], planes[64:, :48], planes[64:, :48]), strict=True):
+            plane.update(np.pad(values, [(0, 0), (0, plane.line_size // 2 - values.shape[1])]))
+        for each in (video.codec_context, frame):
+            each.color_trc, each.color_primaries, each.colorspace = transfer, 9, 9
+        container.mux(video.encode(frame) + video.encode())
+    source = open_footage(tmp_path / "a.mp4")
+    for footage in (source, open_footage(source.store(tmp_path / "copy"))):
+        greys = everything(footage)[0][32, 12::24].astype(int)
+        assert np.ptp(greys, axis=1).max() <= 3
+        np.testing.assert_allclose(greys[:, 1], [0, 100, 217, 247], atol=6)
+
+
+def test_a_second_video_track_and_a_cover_picture_are_passed_over(tmp_path):
+    with av.open(str(tmp_path / "a.mp4"), "w") as container:
+        tracks = {}
+        for codec, size, count in (("libx264", (48, 32), 12), ("libx264", (96, 64), 12), ("mjpeg", (192, 128), 1)):
+            track = container.add_stream(codec, 30)
+            track.width, track.height, track.pix_fmt = *size, "yuvj420p"
+            tracks[track] = count
+        container.streams[1].disposition = av.stream.Disposition.default
+        container.streams[2].disposition = av.stream.Disposition.attached_pic
+        for track, count in tracks.items():
+            for index in range(count):
+                container.mux(track.encode(av.VideoFrame.from_ndarray(picture(index, track.width, track.height))))
+            container.mux(track.encode())
+    footage = open_footage(tmp_path / "a.mp4")
+    assert (len(footage), footage.size(0)) == (12, (96, 64))
+
+
+def test_a_heic_photo_is_turned_once():
+    """The file holds a picture that is red at its top left as shown, and is stored on its side."""
+    footage = open_footage(Path(__file__).parent / "data" / "heic")
+    [shown] = everything(footage)
+    assert footage.size(0) == shown.shape[1::-1] == (64, 96)
+    assert shown[8, 8].argmax() == 0
+    assert shown[8, -8].argmax() == shown[-8, 8].argmax() == 2
+
+
+def test_footage_past_the_limits_is_refused(tmp_path, monkeypatch):
+    with av.open(str(tmp_path / "wide.mkv"), "w") as container:
+        track = container.add_stream("ffv1", 30)
+        track.width, track.height, track.pix_fmt = 8200, 16, "gray"
+        container.mux(track.encode(av.VideoFrame.from_ndarray(np.zeros((16, 8200), np.uint8), "gray")) + track.encode())
+    monkeypatch.setattr("geosam3d.io.video.MAX_FRAMES", 4)
+    monkeypatch.setattr("geosam3d.io.photos.MAX_PHOTOS", 2)
+    for name in "abc":
+        (tmp_path / f"{name}.jpg").touch()
+    for path in (tmp_path / "wide.mkv", write_clip(tmp_path / "a.mp4", 5), write_clip(tmp_path / "a.mkv", 5), tmp_path):
+        with pytest.raises(InputError, match="limit"):
+            open_footage(path)
+    (tmp_path / "huge").mkdir()
+    Image.new("1", (14_000, 14_000)).save(tmp_path / "huge" / "a.png")
+    with pytest.raises(InputError, match="too many pixels"):
+        open_footage(tmp_path / "huge")

@@ -15,7 +15,7 @@ from geosam3d.io.atomic import load_arrays, save_arrays
 from geosam3d.io.frames import check_camera
 from geosam3d.io.manifest import printable
 
-_KINDS = {kind.__name__: kind for kind in (Click, Box, Mask, Scribble, Text, Camera)}
+_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Click, Box, Mask, Scribble, Text, Camera)}
 
 
 def write_object(path: Path, name: str, selection: Selection) -> None:
@@ -45,7 +45,9 @@ def read_object(path: Path) -> Selection:
     def decode(record: dict[str, Any]) -> Array | object:
         if "array" in record:
             return arrays[record["array"]]
-        values = {key: tuple(value) if isinstance(value, list) else value for key, value in record.items()}
+        values: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in record.items()
+        }
         value = _KINDS[values.pop("kind")](**values) if "kind" in values else values
         if isinstance(value, Camera):
             check_camera(value)

@@ -3,7 +3,6 @@
 import time
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from geosam3d.core.arrays import Array
@@ -24,7 +23,7 @@ from geosam3d.render.picture import to_picture
 
 MAX_KEYFRAMES = 150
 MIN_SEEN = 20  # of the sketch's Gaussians, in a view that counts
-MIN_LIKENESS = 0.4  # the correlation between a photo and the rendering through its camera
+MIN_LIKENESS = 0.6  # the correlation between a photo and the rendering through its camera
 CHECK_PIXELS = 96 * 72
 
 
@@ -63,10 +62,10 @@ def import_splat(source: Source, splat: Path, gaussians: Gaussians, up: Array | 
 def _alike(gaussians: Gaussians, cameras: dict[int, Camera], frames: list[int], footage: Footage) -> bool:
     """Whether the splat looks like a few of the photos, where it covers them."""
     likeness = []
-    for frame, photo in footage.read([frames[at] for at in evenly(len(frames), 5)], CHECK_PIXELS, gray=True):
+    for frame, photo in footage.read([frames[at] for at in evenly(len(frames), 5)], CHECK_PIXELS):
         view = rasterize(gaussians, cameras[frame].within(CHECK_PIXELS))
         covered = view.alpha > 0.5
-        a, b = (each[covered] - 0.0 for each in (cv2.cvtColor(to_picture(view), cv2.COLOR_RGB2GRAY), photo))
-        a, b = (each - each.sum() / max(1, len(each)) for each in (a, b))
+        colours = to_picture(view)[covered], photo[covered]
+        a, b = ((each - each.sum(0) / max(1, len(each))).ravel() for each in colours)
         likeness.append(a @ b / (np.linalg.norm(a) * np.linalg.norm(b) + 1e-9))
     return bool(np.median(likeness) > MIN_LIKENESS)

@@ -146,7 +146,8 @@ def _subject(points: Array, spacing: Array) -> Array:
 
 def _bounding_planes(sketch: Sketch) -> Array:
     """(K, 4) large planes with next to nothing behind them, facing inwards."""
-    rng, planes = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    planes: list[Array] = []
     step = 1 + len(sketch.points) // 6000
     points, normals, areas = sketch.points[::step], sketch.normals[::step], sketch.areas[::step]
     areas = areas / areas.sum()

@@ -2,6 +2,7 @@
 
 from dataclasses import fields, replace
 from functools import cache, partial
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,6 @@ from geosam3d.models import DepthPrior
 from geosam3d.recon.depth import CONFIRMED, DepthMap, estimate_depth
 from geosam3d.recon.exposure import Exposure
 from geosam3d.recon.fit import fit_gaussians
-from geosam3d.recon.moving import moved
 from geosam3d.recon.poses import Poses, estimate_poses
 from geosam3d.recon.presets import PRESETS
 from geosam3d.recon.product import Product, check_scale
@@ -84,11 +84,11 @@ def fit_scene(
         np.savez(path, gains=fitted.gains, grids=fitted.grids, psnr=fitted.psnr, moving=fitted.moving, **columns)
 
     fitted = load_arrays(workshop.stage("fitting", recipe, ".npz", fit))
-    gaussians = Gaussians(*(fitted[name] for name in COLUMNS))
+    gaussians = Gaussians(*itemgetter(*COLUMNS)(fitted))
     report = judge(poses, coverage, float(fitted["psnr"].mean()), float((fitted["moving"] > 0.002).mean()))
 
     exposure = Exposure(np.array(poses.keyframes), fitted["gains"], fitted["grids"])
-    gaussians = moved(gaussians, world.inverse) if source.given else gaussians
+    gaussians = world.inverse.gaussians(gaussians) if source.given else gaussians
     return Product(gaussians, kept, world.rotation[2], 1 / world.scale, workshop.seconds, exposure, report)
 
 

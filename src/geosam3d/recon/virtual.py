@@ -40,7 +40,7 @@ def _orbit(points: Array) -> list[Camera]:
         outwards = _direction(360 * index / VIEWS, ELEVATIONS[index % len(ELEVATIONS)])
         trial = Camera.looking_at(middle + outwards, middle, UP, WIDTH, HEIGHT, OBJECT_FIELD)
         local = (points - middle) @ trial.rotation.T
-        needed = (np.abs(local[:, :2]) * trial.fx / (0.44 * np.array([WIDTH, HEIGHT]))).max(1) - local[:, 2]
+        needed = (np.abs(local[:, :2]) * trial.fx / (0.41 * np.array([WIDTH, HEIGHT]))).max(1) - local[:, 2]
         distance = max(float(np.quantile(needed, 0.997)), 1.5)
         cameras.append(Camera.looking_at(middle + distance * outwards, middle, UP, WIDTH, HEIGHT, OBJECT_FIELD))
     return cameras

@@ -59,7 +59,7 @@ def read_colmap(folder: Path, photos: Path | None) -> CameraSet:
         lenses = dict(_binary_lenses(model) if binary else _text_lenses(model))
     with parsing(file := model.with_stem("points3D")):
         rows = (_binary_points(file) if binary else _text_points(file)) if file.exists() else ()
-        table = np.fromiter(rows, np.dtype((float, 5)))  # id, x, y, z, error
+        table: Array = np.fromiter(rows, np.dtype((float, 5)))  # id, x, y, z, error
         table = table[np.isfinite(table).all(1)]
         table = table[np.argsort(table[:, 0])]
     known = np.append(table[:, 0], np.nan)  # which sorts last, and equals no id

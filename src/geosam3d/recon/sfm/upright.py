@@ -7,6 +7,8 @@ from scipy.spatial import KDTree
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
+from geosam3d.core.gaussians import Gaussians
+from geosam3d.core.similarity import moved
 
 PLANE_THICKNESS = 0.008  # of the median depth
 MIN_PLANE_SHARE = 0.04
@@ -28,6 +30,11 @@ class Similarity:
 
     def points(self, points: Array) -> Array:
         return np.asarray(self.scale * (points - self.origin) @ self.rotation.T)
+
+    def gaussians(self, gaussians: Gaussians) -> Gaussians:
+        matrix = np.eye(4)
+        matrix[:3, :3], matrix[:3, 3] = self.scale * self.rotation, self.points(np.zeros(3))
+        return moved(gaussians, matrix)
 
     def camera(self, camera: Camera) -> Camera:
         pose = np.eye(4)
