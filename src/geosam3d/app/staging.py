@@ -41,8 +41,13 @@ def stage_of_scene(scene: "gs.Scene", frame: int) -> Stage:
 
 
 def stage_of_snapshot(gaussians: gs.Gaussians) -> Stage:
-    """A scene in the making has +Z up, and its first camera looks along +Y at things about 1 away."""
-    centre, back = np.median(sample(gaussians.means), axis=0), np.array([0, -1.2, 0.6])
+    """A scene in the making has +Z up, and was filmed from about 1 away. Look from above its open side."""
+    points = sample(gaussians.means)
+    centre = np.median(points, axis=0)
+    to_walls = points[points[:, 2] >= np.quantile(points[:, 2], 0.85), :2] - centre[:2]
+    x, y = (to_walls / np.maximum(np.linalg.norm(to_walls, axis=1, keepdims=True), 1e-9)).mean(0)
+    heading = np.arctan2(y, x)
+    back = np.array([-0.85 * np.cos(heading), -0.85 * np.sin(heading), 0.55])
     view = View(eye=vector(centre + back), forward=vector(-back), up=(0, 0, 1), fov=50, aspect=4 / 3)
     return Stage(subject=Sphere(center=vector(centre), radius=1), up=(0, 0, 1), view=view, antialiased=False)
 

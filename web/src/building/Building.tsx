@@ -93,7 +93,7 @@ export function Building({ id }: { id: string }) {
           </button>
         )}
       </aside>
-      {job.state !== "failed" && <Preview splat={splat} />}
+      {job.state !== "failed" && <Preview key={job.state === "done"} splat={splat} />}
     </main>
   );
 }

@@ -5,6 +5,8 @@ import { capitalised, Dialog } from "../ui/controls";
 import { Spinner } from "../ui/loading";
 import type { Session } from "./session";
 
+const inThisPage = (notice: string) => notice.replace(/geosam3d scale .*/, "the real height of an object.");
+
 export function Export(props: { session: Session; kinds: Api["ExportKind"][]; onClose: () => void }) {
   const { session } = props;
   const all = session.objects.value.map(({ name }) => name);
@@ -92,7 +94,7 @@ export function Export(props: { session: Session; kinds: Api["ExportKind"][]; on
       </div>
       {(outcome.made || outcome.error) && (
         <p class={outcome.error ? "note warning outcome" : "note good outcome"} role="status">
-          {outcome.error ?? [`Downloading ${outcome.made!.file}.`, ...outcome.made!.notices].join(" ")}
+          {outcome.error ?? [`Downloading ${outcome.made!.file}.`, ...outcome.made!.notices.map(inThisPage)].join(" ")}
         </p>
       )}
     </Dialog>
