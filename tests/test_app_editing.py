@@ -192,6 +192,14 @@ def test_the_inventory_offers_only_what_is_not_in_the_list(tab, saved):
     assert green > 1.5 * red  # the chair is teal
 
 
+def test_a_name_finds_its_object_once(tab, saved):
+    assert tab.edit("find", text="mug") == "mug" and tab.object("mug")["level"] == "object"
+    assert iou(saved.load("mug").mask, saved.segment(gs.Click(FRAME, 352, 235)).mask) > 0.8
+    found = saved.objects
+    assert tab.edit("find", text="mug") == "mug" and saved.objects == found
+    assert "not found" in tab.attempt("find", text="giraffe").json()["message"]
+
+
 def test_a_second_tab_cannot_overwrite_what_it_has_not_seen(served, tab, saved):
     name = tab.draw(None, "click", CHAIR)
     other = Tab(*served[:2])
