@@ -11,7 +11,6 @@ from PIL import ExifTags, Image
 from sources import ELSEWHERE, quick, write_colmap, write_transforms  # noqa: F401
 
 import geosam3d as gs
-from geosam3d.cli.building import DEMO_CLIP
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import CaptureError, InputError
 from geosam3d.core.progress import Notice, Progress, silent
@@ -203,7 +202,7 @@ def posed(tmp_path_factory):
     """Every third frame of the demo clip, with its true camera in far-off coordinates."""
     folder, frames = tmp_path_factory.mktemp("posed"), range(0, 48, 3)
     (folder / "images").mkdir()
-    for frame, pixels in open_footage(DEMO_CLIP).read(frames, 400 * 300):
+    for frame, pixels in open_footage(gs.DEMO_CLIP).read(frames, 400 * 300):
         Image.fromarray(pixels).save(folder / "images" / f"{frame}.jpg", quality=95)
     cameras = [ELSEWHERE.camera(camera) for camera in demo_scene.cameras()[::3]]
     return folder, cameras, [f"{frame}.jpg" for frame in frames]

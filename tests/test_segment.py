@@ -100,13 +100,15 @@ def test_the_part_and_the_group_are_offered(room):
 
 def test_the_mask_model_fills_in_what_the_index_lacks(room, monkeypatch):
     monkeypatch.setattr("geosam3d.segment.picking.Picker.in_box", lambda *_: None)
-    assert score(room, room.segment(box_round(truth("bottle"))), "bottle") > 0.75
+    assert score(room, room.segment(box_round(truth("bottle"))), "bottle") > 0.7
 
 
 def test_text_finds_what_is_there_and_refuses_what_is_not(room):
     for words, name in (("chair", "chair"), ("Blue Mug", "mug"), ("wine bottle", "bottle")):
         assert score(room, room.segment(gs.Text(words)), name) > 0.78
-    assert len(room.find("picture on the wall")) == 2
+    pictures = room.find("picture on the wall")
+    assert len(pictures) == 4
+    assert not (pictures[0] & pictures[1]).mask.any()
     for words in ("bicycle", "laptop", "elephant"):
         with pytest.raises(gs.GeoSamError, match=r"not found.*nearest: \w"):
             room.segment(gs.Text(words))

@@ -11,7 +11,6 @@ from geosam3d.cli.options import Device, Overwrite, Preset, Sam
 from geosam3d.cli.progress import progress_bars
 from geosam3d.io.atomic import check_free
 
-DEMO_CLIP = Path(__file__).parents[1] / "demo" / "clip.mp4"
 DEMO_CLICK = gs.Click(frame=26, x=195, y=235)
 
 
@@ -61,7 +60,7 @@ def demo(
     for path in results:
         check_free(path, overwrite)
     with progress_bars() as listener:
-        scene = gs.reconstruct(DEMO_CLIP, output / "scene", preset=preset, device=device, sam=sam, listener=listener)
+        scene = gs.reconstruct(gs.DEMO_CLIP, output / "scene", preset=preset, device=device, sam=sam, listener=listener)
     chair = scene.segment(DEMO_CLICK)
     if overwrite or "chair" not in scene.objects:
         scene.save("chair", chair, overwrite=overwrite)

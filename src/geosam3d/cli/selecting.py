@@ -15,7 +15,7 @@ from geosam3d.core.prompts import Prompt
 
 
 def segment(
-    source: Annotated[Path, Argument(metavar="SCENE", help="A scene, or footage to reconstruct first.")],
+    source: Annotated[Path, Argument(metavar="SCENE", help="A scene, or anything that `reconstruct` takes.")],
     name: Annotated[str, Option(help="The name to save the object under.")],
     click: Annotated[list[str] | None, Option(metavar="F:X,Y", help="A pixel on the object.")] = None,
     exclude: Annotated[list[str] | None, Option(metavar="F:X,Y", help="A pixel that is not on it.")] = None,
@@ -36,7 +36,7 @@ def segment(
 ) -> None:
     """Select an object, save it in the scene, and draw it from several sides. Prompts can be repeated and mixed."""
     from geosam3d.export.preview import write_pictures
-    from geosam3d.io.footage import open_footage
+    from geosam3d.io.source import open_source
     from geosam3d.io.store import MANIFEST, check_name
     from geosam3d.segment.checks import check_prompts
 
@@ -49,7 +49,8 @@ def segment(
     check_name(name)
     with progress_bars() as listener:
         if not (source / MANIFEST).exists():
-            check_prompts(tuple(prompts), open_footage(source).size)  # a slip should not cost a reconstruction
+            if footage := open_source(source).footage:
+                check_prompts(tuple(prompts), footage.size)  # a slip should not cost a reconstruction
             folder = output or Path(f"{source.resolve().stem}-scene")
             gs.reconstruct(source, folder, preset=preset, device=device, sam=sam, listener=listener)
             source = folder

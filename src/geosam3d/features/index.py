@@ -26,6 +26,13 @@ class ObjectIndex:
     features: Array  # (N, D) float16, unit length
     settings: Array  # the kernel's three bandwidths and its heat time
 
+    def __post_init__(self) -> None:
+        """Raises `ValueError` for arrays that do not fit together, as those of a damaged cache may not."""
+        shapes = self.agreement.shape, self.views.shape, self.features.shape[:-1], self.settings.shape
+        if shapes != (self.kinds.shape, self.kinds.shape, self.visibility.shape, (4,)):
+            raise ValueError("The index's arrays differ in size")
+        self.members.check_format()
+
     @property
     def bandwidths(self) -> Bandwidths:
         return Bandwidths(*self.settings[:3].tolist())
@@ -37,11 +44,9 @@ class ObjectIndex:
     @cached_property
     def members(self) -> sparse.csr_array:
         """(C, N) probabilities."""
-        matrix = sparse.csr_array(
+        return sparse.csr_array(
             (self.shares / np.float32(255), self.rows, self.starts), (len(self.kinds), len(self.visibility))
         )
-        matrix.check_format()
-        return matrix
 
     @cached_property
     def sizes(self) -> Array:

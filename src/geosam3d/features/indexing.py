@@ -14,7 +14,7 @@ from geosam3d.features.index import ObjectIndex
 from geosam3d.features.masks import LiftedMask
 from geosam3d.features.sighting import Sighting
 from geosam3d.features.survey import Survey
-from geosam3d.propagate import Graph, HeatGeodesicKernel, knn_graph
+from geosam3d.propagate import Bandwidths, Graph, HeatGeodesicKernel, knn_graph
 
 MAX_CANDIDATES = 200
 # A Gaussian on an outline shows half against what lies behind, yet belongs to the object. So inside counts for more.
@@ -38,7 +38,7 @@ def votes(count: int, sightings: list[Sighting], masks: list[LiftedMask]) -> tup
 
 def build_index(gaussians: Gaussians, survey: Survey, device: str, listener: Listener) -> ObjectIndex:
     """Learn features from the masks, then spread each candidate's votes along the graph that they weigh."""
-    from geosam3d.features.training import train_features
+    from geosam3d.features.training import TrainedFeatures, train_features
 
     hierarchy, count = survey.hierarchy, len(gaussians)
     order = sorted(range(len(hierarchy.tracks)), key=lambda at: hierarchy.kinds[at] == Kind.PART)[:MAX_CANDIDATES]
@@ -47,7 +47,12 @@ def build_index(gaussians: Gaussians, survey: Survey, device: str, listener: Lis
 
     graph = scene_graph(gaussians)
     wholes = [each for each, kind in zip(masks, kinds, strict=True) if kind in (Kind.OBJECT, Kind.BACKGROUND)]
-    trained = train_features(gaussians, graph, _partitions(survey.sightings, wholes), device=device, listener=listener)
+    if wholes:
+        trained = train_features(
+            gaussians, graph, _partitions(survey.sightings, wholes), device=device, listener=listener
+        )
+    else:  # nothing to learn from: prompts will ask the mask model, and heat will follow position and colour
+        trained = TrainedFeatures(np.ones((count, 1)), Bandwidths(), 1.0)
     features = trained.features.astype(np.float16)
     graph = graph.reweighted(colors=gaussians.colors, features=features, bandwidths=trained.bandwidths)
     kernel = HeatGeodesicKernel(graph, trained.heat_time)

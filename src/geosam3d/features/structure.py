@@ -62,13 +62,14 @@ class Structure:
 
     def is_scattered(self, rows: Array, mass: Array) -> bool:
         """Whether `rows` fall into large parts with a wide gap between them."""
-        pieces = sorted(self.pieces(rows), key=lambda piece: -mass[piece].sum())
-        for piece in pieces[1:]:
-            if mass[piece].sum() > 0.15 * mass[rows].sum():
-                gap = np.quantile(KDTree(self.points[pieces[0]]).query(self.points[piece])[0], 0.03)
-                if gap > 0.3 * np.linalg.norm(np.ptp(self._bounds(piece), axis=0)):
-                    return True
-        return False
+        pieces = self.pieces(rows)
+        if len(pieces) < 2:
+            return False
+        reach = 0.15 * np.linalg.norm(np.ptp(self._bounds(rows), axis=0))
+        trees = [KDTree(self.points[piece]) for piece in pieces]
+        near = [[np.quantile(tree.query(self.points[piece])[0], 0.03) < reach for piece in pieces] for tree in trees]
+        masses = np.bincount(connected_components(np.array(near), directed=False)[1], [mass[p].sum() for p in pieces])
+        return bool(masses.max() < 0.85 * masses.sum())
 
     def carries(self, lower: Array, upper: Array) -> bool:
         """Whether `upper` begins about where `lower` ends, and above it."""
@@ -89,6 +90,8 @@ class Structure:
         at_top = lower[self.points[lower, 2] > low_top[2] - 0.15 * low_height]
         is_flat = (np.abs(self.normals[at_top, 2]) > 0.8).mean() > 0.15
         widths = self._widths(upper) / self._widths(lower)
+        if up_height > 4 * self._widths(upper).min() and widths.max() > 0.15:
+            return False  # a neck or a handle
         # A cap or a knob is low for what it stands on, unless that is as wide as a table.
         return bool(is_flat and widths.mean() < 0.9 and (up_height > 0.3 * low_height or widths.max() < 0.3))
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from geosam3d.core.arrays import Array
-from geosam3d.core.gaussians import Gaussians
+from geosam3d.core.gaussians import SH_DC, Gaussians
 from geosam3d.core.parallel import parallel_map
 from geosam3d.core.progress import Listener, Progress, Snapshot, silent
 from geosam3d.recon.adam import Adam, Rates
@@ -84,11 +84,21 @@ def fit_gaussians(
         if round_index < GROWING_ROUNDS:
             extra = np.clip((budget - len(strain)) // (GROWING_ROUNDS - round_index), 0, len(strain) // 3)
             optimiser.replace_rows(*split(optimiser.gaussians, np.argsort(-strain)[:extra]))
-    gaussians = replace(optimiser.gaussians)  # without the values that were cached while it changed
+    gaussians = _at_typical_exposure(optimiser.gaussians, targets)
     judged = parallel_map(lambda target: _judge(target, _inspect(gaussians, target, device)), targets)
     grids, psnr = map(np.array, zip(*judged, strict=True))
     moving = np.array([1 - target.still.mean() for target in targets])
     return Fit(gaussians, np.array([target.gain for target in targets]), grids, psnr, moving)
+
+
+def _at_typical_exposure(gaussians: Gaussians, targets: list[Target]) -> Gaussians:
+    """Colours and gains drift against each other. Other viewers know no gains, so the colours take the median one."""
+    typical = np.median([target.gain for target in targets], axis=0)
+    sh = gaussians.sh * typical
+    sh[:, 0] += 0.5 * (typical - 1) / SH_DC
+    for target in targets:
+        target.gain = target.gain / typical
+    return replace(gaussians, sh=sh)
 
 
 def _rates(progress: float) -> Rates:

@@ -72,8 +72,9 @@ def find_walls(points: Array, viewpoints: Array, count: int) -> Array:
 
 def encloses(planes: Array, points: Array, tolerances: Array, viewpoints: Array) -> Array:
     """Which planes have next to nothing behind them, as a floor or a wall has and a table top has not."""
-    facing = np.sign(planes[:, :3] @ viewpoints.mean(0) + planes[:, 3])
-    return np.asarray((facing * (points @ planes[:, :3].T + planes[:, 3]) < -8 * tolerances[:, None]).mean(0) < 0.015)
+    sides = np.sign(viewpoints @ planes[:, :3].T + planes[:, 3]).mean(0)
+    behind = np.sign(sides) * (points @ planes[:, :3].T + planes[:, 3]) < -8 * tolerances[:, None]
+    return np.asarray((behind.mean(0) < 0.015) & (np.abs(sides) > 0.9))
 
 
 def _refit(points: Array, tolerances: Array, normal: Array) -> Array:

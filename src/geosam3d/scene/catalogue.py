@@ -3,9 +3,10 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -27,6 +28,9 @@ from geosam3d.models import ImageTextModel, MaskModel, Sam2, Siglip
 from geosam3d.recon.presets import preset_named
 from geosam3d.scene.capture import Capture
 from geosam3d.segment.checks import check_text
+
+T = TypeVar("T", ObjectIndex, naming.Looks)
+_FILES: dict[type, str] = {ObjectIndex: "index", naming.Looks: "looks"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,14 +70,14 @@ class Catalogue:
 
     @cached_property
     def index(self) -> ObjectIndex:
-        def build() -> dict[str, Array]:
+        def build() -> ObjectIndex:
             capture, model = self._capture, self.mask_model
             pictures = (picture for _, picture in capture.pictures(self._cameras, PICTURE_PIXELS))
             cameras = list(self._cameras.values())
             survey = Survey(capture.nodes, capture.upright, cameras, pictures, model, capture.device, self._listener)
-            return vars(build_index(capture.nodes.gaussians, survey, self._device, self._listener))
+            return build_index(capture.nodes.gaussians, survey, self._device, self._listener)
 
-        return ObjectIndex(**self._cached("index", (), build))
+        return self._cached(ObjectIndex, (), build, lambda index: len(index.visibility) == len(self._capture.nodes))
 
     @cached_property
     def objects(self) -> Array:
@@ -91,14 +95,16 @@ class Catalogue:
 
     @cached_property
     def looks(self) -> naming.Looks:
-        def build() -> dict[str, Array]:
+        def build() -> naming.Looks:
             self._listener(Progress("Naming objects", 0, 1))
             looks = naming.Looks.of(self._name_model, self.crops(naming.CROPS))
             self._listener(Progress("Naming objects", 1, 1))
-            return vars(looks)
+            return looks
 
         identity = model_key(self._siglip), VOCABULARY, digest(self.index.sizes.tolist())
-        return naming.Looks(**self._cached("looks", identity, build))
+        return self._cached(
+            naming.Looks, identity, build, lambda looks: looks.common.shape == (len(self.objects), len(VOCABULARY))
+        )
 
     def _match(self, text: str) -> list[int]:
         """The candidates that `text` names, best first."""
@@ -109,18 +115,19 @@ class Catalogue:
             raise PromptError(f"{text!r} was not found in the scene (nearest: {nearest}). Try other words, or click.")
         return [int(candidate) for candidate in self.objects[order[:count]]]
 
-    def _cached(self, name: str, identity: object, build: Callable[[], dict[str, Array]]) -> dict[str, Array]:
+    def _cached(self, kind: type[T], identity: object, build: Callable[[], T], fits: Callable[[T], bool]) -> T:
+        """What the cache holds if it is whole and `fits` the scene, or else what `build` makes."""
         store = self._capture.store
-        path = store.path(
-            f"{CACHE}/{name}-{digest(VERSION, store.manifest.gaussians_key, self._sam_key, identity)}.npz"
-        )
+        key = digest(VERSION, store.manifest.gaussians_key, self._sam_key, identity)
+        path = store.path(f"{CACHE}/{_FILES[kind]}-{key}.npz")
         with self._lock:
             with suppress(*DAMAGE):
-                return load_arrays(path)
-            arrays = build()
+                if fits(stored := kind(**load_arrays(path))):
+                    return stored
+            made = build()
             with suppress(InputError):  # a scene that is read-only still works
-                save_arrays(path, arrays)
-            return arrays
+                save_arrays(path, {each.name: getattr(made, each.name) for each in fields(made)})
+            return made
 
 
 def model_key(source: str | Path) -> str:
