@@ -37,7 +37,7 @@ def report(name: str, work: Callable[[int], object], repeats: int) -> None:
 
 
 def with_count(gaussians: gs.Gaussians, count: int) -> gs.Gaussians:
-    """The same surfaces from more or fewer Gaussians. Each is half as wide for eight times as many, so overlap grows."""
+    """The same surfaces from more or fewer Gaussians. Eight times as many are half as wide, so overlap grows."""
     rng, share = np.random.default_rng(0), count / len(gaussians)
     drawn = gaussians[np.linspace(0, len(gaussians) - 1, count).astype(int)]
     offsets = np.einsum("nij,nj->ni", drawn.axes, rng.normal(size=(count, 3)) * drawn.scales) * (share > 1)
