@@ -110,22 +110,27 @@ class Hierarchy:
     def _kind(self, index: int) -> Kind:
         rows, s = self.tracks[index].rows, self._structure
         if self.mass(rows[s.in_shell[rows]]) > 0.5 * self.mass(rows):
-            if self.mass(rows) > 0.1 * self._mass.sum():
+            if self.mass(rows) > 0.1 * self._mass.sum() or s.is_wide(rows):
                 return Kind.BACKGROUND
             if self._trust[index] < SURE or not s.stands_out(rows):
                 return Kind.BACKGROUND if self.mass(rows) > 0.02 * self._mass.sum() else Kind.PART
         if self.mass(rows[self.owner[rows] >= 0]) > 0.4 * self.mass(rows):
             return Kind.PART
         sizes = self._shared.diagonal()
-        alike = self._shared[index] > 0.9 * (sizes + sizes[index] - self._shared[index])
-        alike[: index + 1] = False
-        if (self._trust[alike] > 1.5 * self._trust[index]).any():
+        overlap, surer = (
+            self._shared[index] / (sizes + sizes[index] - self._shared[index]),
+            self._trust / self._trust[index],
+        )
+        if (((overlap > 0.9) & (surer > 1.5)) | ((overlap > 0.8) & (surer > 3)))[index + 1 :].any():
             return Kind.PART  # a worse outline of the same thing
+        in_background = self._shared[index, np.array(self.kinds) == Kind.BACKGROUND].max(initial=0) > 0.6 * sizes[index]
+        if in_background and self.tracks[index] in self._tested and sizes[index] < 0.005 * self._mass.sum():
+            return Kind.PART  # a scrap of floor that hangs in the air
         return Kind.GROUP if self._is_several(rows) else Kind.OBJECT
 
     def _is_several(self, rows: Array) -> bool:
         s, whole = self._structure, self.mass(rows)
-        if s.is_scattered(rows[~s.in_shell[rows]], self._mass):
+        if s.is_scattered(rows, self._mass):
             return True
         sizes, inside = self._shared.diagonal(), self._members[:, rows] @ self._mass[rows]
         children = np.flatnonzero((inside > 0.7 * sizes) & (self._supports > SURE) & (sizes > 0.04 * whole))

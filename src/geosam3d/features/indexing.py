@@ -18,7 +18,7 @@ from geosam3d.propagate import Bandwidths, Graph, HeatGeodesicKernel, knn_graph
 
 MAX_CANDIDATES = 200
 # A Gaussian on an outline shows half against what lies behind, yet belongs to the object. So inside counts for more.
-LEAN = 1.8
+LEAN = 1.6
 
 
 def scene_graph(gaussians: Gaussians) -> Graph:
@@ -62,6 +62,12 @@ def build_index(gaussians: Gaussians, survey: Survey, device: str, listener: Lis
         return sparse.csr_array(np.where(probability > 0.1, np.rint(255 * probability), 0).astype(np.uint8)[None])
 
     rows = parallel_map(spread, masks)
+    taken = np.zeros(count, bool)
+    for row, kind in zip(rows, kinds, strict=True):
+        taken[row.indices[row.data > 127]] |= kind == Kind.OBJECT
+    for row, kind in zip(rows, kinds, strict=True):
+        if kind == Kind.BACKGROUND:  # a floor's mask often swallows what stands on it
+            row.data[taken[row.indices]] = 0
     agreement = [track.overlaps[track.masks].mean() for track in tracks]
     views = [len({mask.view for mask in each}) for each in masks]
     for cluster in hierarchy.clusters():

@@ -61,15 +61,16 @@ class Structure:
         )
 
     def is_scattered(self, rows: Array, mass: Array) -> bool:
-        """Whether `rows` fall into large parts with a wide gap between them."""
-        pieces = self.pieces(rows)
-        if len(pieces) < 2:
-            return False
-        reach = 0.15 * np.linalg.norm(np.ptp(self._bounds(rows), axis=0))
-        trees = [KDTree(self.points[piece]) for piece in pieces]
-        near = [[np.quantile(tree.query(self.points[piece])[0], 0.03) < reach for piece in pieces] for tree in trees]
-        masses = np.bincount(connected_components(np.array(near), directed=False)[1], [mass[p].sum() for p in pieces])
-        return bool(masses.max() < 0.85 * masses.sum())
+        """Whether `rows` fall into large parts that stand apart. A gap in height is none: something thin bridges it."""
+        shares = mass[rows].astype(float) + 1e-9
+        drawn = rows[np.random.default_rng(0).choice(len(rows), 400, p=shares / shares.sum())]
+        plan, (low, high) = self.points[drawn, :2], np.quantile(self.points[drawn], [0.1, 0.9], axis=0)
+        near = np.linalg.norm(plan[:, None] - plan, axis=-1) < 0.22 * np.linalg.norm(high - low)
+        return bool(np.bincount(connected_components(near, directed=False)[1]).max() < 0.85 * len(drawn))
+
+    def is_wide(self, rows: Array) -> bool:
+        """Whether `rows` stretch further than the camera is from them."""
+        return bool(np.linalg.norm(np.ptp(self._bounds(rows), axis=0)) > 1.2 * np.median(self.ranges[rows]))
 
     def carries(self, lower: Array, upper: Array) -> bool:
         """Whether `upper` begins about where `lower` ends, and above it."""
@@ -88,7 +89,7 @@ class Structure:
         (low_bottom, low_top), (up_bottom, up_top) = self._bounds(lower), self._bounds(upper)
         low_height, up_height = low_top[2] - low_bottom[2], up_top[2] - up_bottom[2]
         at_top = lower[self.points[lower, 2] > low_top[2] - 0.15 * low_height]
-        is_flat = (np.abs(self.normals[at_top, 2]) > 0.8).mean() > 0.15
+        is_flat = len(at_top) > 3 and (self._widths(at_top) / self._widths(lower)).mean() > 0.8  # a shoulder tapers
         widths = self._widths(upper) / self._widths(lower)
         if up_height > 4 * self._widths(upper).min() and widths.max() > 0.15:
             return False  # a neck or a handle

@@ -25,10 +25,23 @@ class Picker:
 
     def object_at(self, spot: Spot) -> int | None:
         """People who click at the edge of a thing mean it, not the larger thing or the floor behind it."""
-        shares = self.shares(spot) * (self._index.kinds == Kind.OBJECT)
-        if shares.max(initial=0) < 0.2:
-            return None
-        return int((shares * self._index.sizes.clip(min=1) ** -0.15).argmax())
+        for shares in (self.shares(spot), self._solid @ spot.nearby):
+            shares = shares * (self._index.kinds == Kind.OBJECT)
+            if shares.max(initial=0) > 0.2:
+                return int((shares * self._index.sizes.clip(min=1) ** -0.15).argmax())
+        return None
+
+    def scrap_at(self, spot: Spot, whole: Array) -> int | None:
+        """The largest part at `spot` that is small beside `whole`, such as a leg that it lacks."""
+        small = self._index.sizes < 0.25 * (self._index.visibility @ whole)
+        return self._largest((self.shares(spot) > 0.5) & (self._index.kinds == Kind.PART) & small)
+
+    def holding(self, piece: Array) -> int | None:
+        """The object of which `piece` is between a quarter and three quarters."""
+        weights = self._index.visibility * (piece > 0.5)
+        shared = self._solid @ weights
+        halves = np.abs(shared / self._index.sizes.clip(min=1e-9) - 0.5) < 0.25
+        return self._largest(halves & (shared > 0.75 * weights.sum()) & (self._index.kinds == Kind.OBJECT))
 
     def other_at(self, spot: Spot) -> int | None:
         """The floor, the wall or the largest loose part at a spot that is on no object."""
@@ -67,7 +80,7 @@ class Picker:
             sticks_out = np.concatenate([wanted[:2] - found[:2], found[2:] - wanted[2:]]) / np.tile(
                 wanted[2:] - wanted[:2], 2
             )
-            score = overlap * self._preference(candidate) * (sticks_out.max() < 0.2)
+            score = overlap * self._preference(candidate) * (sticks_out.max() < 0.1)
             if score > best_score:
                 best, best_score = candidate, score
         return best

@@ -18,6 +18,7 @@ from geosam3d.propagate import HeatGeodesicKernel
 from geosam3d.render import lift
 from geosam3d.segment.asking import Asker
 from geosam3d.segment.context import SceneView
+from geosam3d.segment.editing import upright_cut
 from geosam3d.segment.picking import Picker
 from geosam3d.segment.spots import Spot, stroke_points
 
@@ -141,10 +142,24 @@ class Segmenter:
         candidate = self._picker.in_box(box, camera, Sighting.of(self._scene.nodes, camera, self._device))
         if candidate is None:
             place = np.array([box.x0, box.y0, box.x1, box.y1]) / np.tile([camera.width, camera.height], 2)
-            self._add_evidence(draft, *self._asker.ask(box.frame, place.clip(0, 1)))
+            self._add_evidence(draft, *self._cut_cleanly(*self._asker.ask(box.frame, place.clip(0, 1))))
             draft.asked = True
         else:
             self._add(draft, candidate)
+
+    def _cut_cleanly(self, inside: Array, outside: Array) -> tuple[Array, Array]:
+        """A box round one of two things that the index took for one gets that one's whole side, hidden parts too."""
+        candidate = self._picker.holding(inside > outside)
+        if candidate is None:
+            return inside, outside
+        rows = np.flatnonzero(self._index.probability(candidate) > 0.5)
+        plan = self._scene.nodes.gaussians.means[rows] @ self._scene.upright[:2].T
+        side = upright_cut(plan, inside[rows], outside[rows])
+        if side is None:
+            return inside, outside
+        held = np.zeros_like(inside)
+        held[rows[side]] = self._firmness[rows[side]]
+        return held, self._firmness - held
 
     def _add_text(self, draft: Draft, text: Text, spots: list[Spot]) -> None:
         """Of several things by that name, take one that is clicked on, and none that is clicked off."""
@@ -154,8 +169,8 @@ class Segmenter:
 
     def _add_object(self, draft: Draft, spot: Spot, amending: bool = False) -> None:
         candidate = self._picker.object_at(spot)
-        if candidate is None and not amending:
-            candidate = self._picker.other_at(spot)
+        if candidate is None:
+            candidate = self._picker.scrap_at(spot, draft.probability) if amending else self._picker.other_at(spot)
         if candidate is not None:
             self._add(draft, candidate)
         elif not amending:
@@ -187,8 +202,11 @@ class Segmenter:
             return
         seeds = np.zeros_like(draft.probability)
         seeds[spot.rows] = spot.weights
-        patch = self.kernel.geodesic(seeds) < 3 * spot.reach
+        patch = self.kernel.geodesic(seeds) < (1 if spot.is_at_edge_of(draft.probability) else 3) * spot.reach
         for other in opposed:
             patch[other.rows] = False
-        patch[spot.rows[spot.weights > 0.02 * spot.weights.max()]] = True
         draft.probability[patch] = wanted
+        for row in spot.rows[np.argsort(-spot.weights)]:
+            if abs(spot.share(draft.probability) - wanted) < 0.3:
+                break
+            draft.probability[row] = wanted

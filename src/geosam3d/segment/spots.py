@@ -28,6 +28,7 @@ class Spot:
     window: Rendering
     rows: Array  # the Gaussians at the point
     weights: Array  # their shares of it
+    nearby: Array  # (M,) each Gaussian's share of the whole window
 
     @classmethod
     def at(cls, nodes: Nodes, camera: Camera, click: Click) -> Self:
@@ -36,10 +37,18 @@ class Spot:
         left, top = place * (small.width, small.height) - side / 2
         window = rasterize(nodes.scene, replace(small, width=side, height=side, cx=small.cx - left, cy=small.cy - top))
         falloff = np.exp(-0.5 * (np.arange(side) - RADIUS) ** 2)
-        lifted = nodes.gather(window.lift(np.outer(falloff, falloff)[..., None]))[:, 0]
+        pixels = np.dstack([np.outer(falloff, falloff), np.full((side, side), side**-2)])
+        lifted, nearby = nodes.gather(window.lift(pixels)).T
         rows = np.flatnonzero(lifted > 1e-3)
         return cls(
-            click.frame, place, click.positive, nodes, window, rows, lifted[rows] / max(lifted[rows].sum(), 1e-6)
+            click.frame,
+            place,
+            click.positive,
+            nodes,
+            window,
+            rows,
+            lifted[rows] / max(lifted[rows].sum(), 1e-6),
+            nearby,
         )
 
     def share(self, probability: Array) -> float:
