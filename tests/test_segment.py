@@ -99,7 +99,7 @@ def test_the_part_and_the_group_are_offered(room):
 
 
 def test_the_mask_model_fills_in_what_the_index_lacks(room, monkeypatch):
-    monkeypatch.setattr("geosam3d.segment.picking.Picker.in_box", lambda *_: None)
+    monkeypatch.setattr("geosam3d.segment.segmenter.boxed", lambda *_: None)
     assert score(room, room.segment(box_round(truth("bottle"))), "bottle") > 0.7
 
 

@@ -31,18 +31,6 @@ def inside_region(scene: SceneView, region: Lasso | Box3D) -> Array:
     return np.isin(np.arange(len(means)), near[crossed_oddly])
 
 
-def upright_cut(plan: Array, inside: Array, outside: Array) -> Array | None:
-    """The side of the straight line through (n, 2) points that parts the evidence for from that against, if one does."""
-    angles = np.radians(np.arange(0, 360, 3))
-    along = plan @ np.array([np.cos(angles), np.sin(angles)])
-    order, lead = along.argsort(0), inside - outside
-    gained = np.cumsum(lead[order], axis=0)
-    cut, direction = np.unravel_index(gained.argmax(), gained.shape)
-    side = along[:, direction] <= along[order[cut, direction], direction]
-    explained = np.abs(lead)[side == (lead > 0)].sum() / (np.abs(lead).sum() + 1e-9)
-    return np.asarray(side) if explained > 0.85 and 0.25 < side.mean() < 0.75 else None
-
-
 def dilate(probability: Array, nodes: Nodes, graph: Graph, steps: int) -> Array:
     """Let each Gaussian take the highest value among its neighbours, `steps` times."""
     if steps < 0:

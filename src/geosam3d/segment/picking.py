@@ -3,11 +3,9 @@
 import numpy as np
 
 from geosam3d.core.arrays import Array
-from geosam3d.core.camera import Camera
-from geosam3d.core.prompts import Box
 from geosam3d.features.hierarchy import Kind
 from geosam3d.features.index import ObjectIndex
-from geosam3d.features.sighting import Sighting
+from geosam3d.segment.boxes import LESSER
 from geosam3d.segment.spots import Spot
 
 
@@ -36,13 +34,6 @@ class Picker:
         small = self._index.sizes < 0.25 * (self._index.visibility @ whole)
         return self._largest((self.shares(spot) > 0.5) & (self._index.kinds == Kind.PART) & small)
 
-    def holding(self, piece: Array) -> int | None:
-        """The object of which `piece` is between a quarter and three quarters."""
-        weights = self._index.visibility * (piece > 0.5)
-        shared = self._solid @ weights
-        halves = np.abs(shared / self._index.sizes.clip(min=1e-9) - 0.5) < 0.25
-        return self._largest(halves & (shared > 0.75 * weights.sum()) & (self._index.kinds == Kind.OBJECT))
-
     def other_at(self, spot: Spot) -> int | None:
         """The floor, the wall or the largest loose part at a spot that is on no object."""
         covering = (self.shares(spot) > 0.5) & (self._index.kinds != Kind.GROUP)
@@ -65,34 +56,15 @@ class Picker:
         holding &= self._index.kinds == Kind.GROUP
         return int(np.where(holding, self._index.sizes, np.inf).argmin()) if holding.any() else None
 
-    def in_box(self, box: Box, camera: Camera, sighting: Sighting) -> int | None:
-        """The candidate whose visible extent is the box. A loose box still finds the one object that it holds."""
-        size = np.tile([camera.width, camera.height], 2)
-        wanted = np.clip(np.array([box.x0, box.y0, box.x1, box.y1]) / size, 0, 1)
-        within = ((sighting.places >= wanted[:2]) & (sighting.places <= wanted[2:])).all(1)
-        visible = self._solid[:, sighting.rows]
-        held = visible @ (sighting.weights * within) / (visible @ sighting.weights + 1e-6)
-        best, best_score = None, 0.5
-        for candidate in np.flatnonzero(held > 0.85).tolist():
-            found = sighting.bounds(visible.indices[visible.indptr[candidate] : visible.indptr[candidate + 1]])
-            shared = (np.minimum(found[2:], wanted[2:]) - np.maximum(found[:2], wanted[:2])).clip(min=0).prod()
-            overlap = shared / ((found[2:] - found[:2]).prod() + (wanted[2:] - wanted[:2]).prod() - shared)
-            sticks_out = np.concatenate([wanted[:2] - found[:2], found[2:] - wanted[2:]]) / np.tile(
-                wanted[2:] - wanted[:2], 2
-            )
-            score = overlap * self._preference(candidate) * (sticks_out.max() < 0.1)
-            if score > best_score:
-                best, best_score = candidate, score
-        return best
-
     def like(self, inside: Array, outside: Array) -> int | None:
         """The candidate that masks roughly outline, given their lifted weights."""
         shared = self._solid @ inside
-        scores = shared / (inside.sum() + self._solid @ outside + 1e-6) * self._preference(slice(None))
+        scores = (
+            shared
+            / (inside.sum() + self._solid @ outside + 1e-6)
+            * np.where(self._index.kinds == Kind.OBJECT, 1, LESSER)
+        )
         return int(scores.argmax()) if scores.max(initial=0) > 0.5 else None
-
-    def _preference(self, candidates: int | slice) -> Array:
-        return np.where(self._index.kinds[candidates] == Kind.OBJECT, 1, 0.85)
 
     def _largest(self, allowed: Array) -> int | None:
         return int(np.where(allowed, self._index.sizes, -1).argmax()) if allowed.any() else None

@@ -17,8 +17,8 @@ from geosam3d.features.sighting import PIXELS, Sighting
 from geosam3d.propagate import HeatGeodesicKernel
 from geosam3d.render import lift
 from geosam3d.segment.asking import Asker
+from geosam3d.segment.boxes import boxed
 from geosam3d.segment.context import SceneView
-from geosam3d.segment.editing import upright_cut
 from geosam3d.segment.picking import Picker
 from geosam3d.segment.spots import Spot, stroke_points
 
@@ -139,27 +139,15 @@ class Segmenter:
 
     def _add_box(self, draft: Draft, box: Box) -> None:
         camera = self._scene.camera(box.frame)
-        candidate = self._picker.in_box(box, camera, Sighting.of(self._scene.nodes, camera, self._device))
-        if candidate is None:
-            place = np.array([box.x0, box.y0, box.x1, box.y1]) / np.tile([camera.width, camera.height], 2)
-            self._add_evidence(draft, *self._cut_cleanly(*self._asker.ask(box.frame, place.clip(0, 1))))
-            draft.asked = True
+        place = (np.array([box.x0, box.y0, box.x1, box.y1]) / np.tile([camera.width, camera.height], 2)).clip(0, 1)
+        nodes = self._scene.nodes
+        plan = nodes.gaussians.means @ self._scene.upright[:2].T
+        if found := boxed(place, Sighting.of(nodes, camera, self._device), self._index, plan):
+            draft.candidates.append(found[0])
+            draft.probability[found[1]] = 1
         else:
-            self._add(draft, candidate)
-
-    def _cut_cleanly(self, inside: Array, outside: Array) -> tuple[Array, Array]:
-        """A box round one of two things that the index took for one gets that one's whole side, hidden parts too."""
-        candidate = self._picker.holding(inside > outside)
-        if candidate is None:
-            return inside, outside
-        rows = np.flatnonzero(self._index.probability(candidate) > 0.5)
-        plan = self._scene.nodes.gaussians.means[rows] @ self._scene.upright[:2].T
-        side = upright_cut(plan, inside[rows], outside[rows])
-        if side is None:
-            return inside, outside
-        held = np.zeros_like(inside)
-        held[rows[side]] = self._firmness[rows[side]]
-        return held, self._firmness - held
+            self._add_evidence(draft, *self._asker.ask(box.frame, place))
+            draft.asked = True
 
     def _add_text(self, draft: Draft, text: Text, spots: list[Spot]) -> None:
         """Of several things by that name, take one that is clicked on, and none that is clicked off."""

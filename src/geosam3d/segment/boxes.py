@@ -1,0 +1,63 @@
+"""What a box is drawn round."""
+
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+
+from geosam3d.core.arrays import Array
+from geosam3d.features.hierarchy import Kind
+from geosam3d.features.index import ObjectIndex
+from geosam3d.features.sighting import Sighting
+
+MIN_FIT = 0.5
+LESSER = 0.85  # how a part, a group or a half counts beside a whole object
+
+
+def boxed(box: Array, sighting: Sighting, index: ObjectIndex, plan: Array) -> tuple[int, Array] | None:
+    """The candidate whose visible extent is `box`, in shares of the picture, and the rows of it that are meant.
+
+    A loose box still finds the one object that it holds. A box round one end of an object gets that end, which
+    parts look-alikes that the index took for one. `plan` is the Gaussians' (N, 2) positions seen from above.
+    """
+    within = ((sighting.places >= box[:2]) & (sighting.places <= box[2:])).all(1)
+    visible = (index.members[:, sighting.rows] > 0.5).astype(np.float32)
+    held = visible @ (sighting.weights * within) / (visible @ sighting.weights + 1e-6)
+    position = np.full(len(plan), -1)
+    position[sighting.rows] = np.arange(len(sighting.rows))
+
+    def fit(rows: Array) -> float:
+        shown = position[rows][position[rows] >= 0]
+        return _overlap(sighting.bounds(shown), box) if len(shown) else 0.0
+
+    def members(candidate: int) -> Array:
+        return np.flatnonzero(index.probability(candidate) > 0.5)
+
+    whole = index.kinds == Kind.OBJECT
+    worth = np.where(whole, 1, LESSER * np.minimum(index.views / 6, 1) ** 0.5)
+    options = [(worth[at] * fit(rows := members(at)), at, rows) for at in np.flatnonzero(held > 0.85).tolist()]
+    if max((option[0] for option in options), default=0) < 0.75:
+        for at in np.flatnonzero(whole & (held > 0.3)).tolist():
+            options += [(LESSER * tight, at, end) for end in _ends(members(at), plan) if (tight := fit(end)) > 0.8]
+    best = max(options, key=lambda option: option[0], default=None)
+    return best[1:] if best and best[0] > MIN_FIT else None
+
+
+def _overlap(found: Array, box: Array) -> float:
+    """IoU, or 0 if `found` sticks out of `box`."""
+    size = box[2:] - box[:2]
+    if (np.maximum(box[:2] - found[:2], found[2:] - box[2:]) > 0.1 * size).any():
+        return 0.0
+    shared = (np.minimum(found[2:], box[2:]) - np.maximum(found[:2], box[:2])).clip(min=0).prod()
+    return float(shared / ((found[2:] - found[:2]).prod() + size.prod() - shared))
+
+
+def _ends(rows: Array, plan: Array) -> Iterator[Array]:
+    """`rows` on either side of upright cuts across their length, the middle one first."""
+    points = np.clip(plan[rows], *np.quantile(plan[rows], [0.02, 0.98], axis=0))
+    _, (length, width), degrees = cv2.minAreaRect(points.astype(np.float32))
+    angle = np.radians(degrees + 90 * (width > length))
+    along = plan[rows] @ (np.cos(angle), np.sin(angle))
+    low, high = np.quantile(along, [0.02, 0.98])
+    for share in (0.5, 1 / 3, 2 / 3):
+        yield from (rows[along < low + share * (high - low)], rows[along >= low + share * (high - low)])
