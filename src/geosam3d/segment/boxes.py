@@ -20,7 +20,8 @@ def boxed(box: Array, sighting: Sighting, index: ObjectIndex, plan: Array) -> tu
     A loose box still finds the one object that it holds. A box round one end of an object gets that end, which
     parts look-alikes that the index took for one. `plan` is the Gaussians' (N, 2) positions seen from above.
     """
-    within = ((sighting.places >= box[:2]) & (sighting.places <= box[2:])).all(1)
+    slack = 0.1 * (box[2:] - box[:2])
+    within = ((sighting.places >= box[:2] - slack) & (sighting.places <= box[2:] + slack)).all(1)
     visible = (index.members[:, sighting.rows] > 0.5).astype(np.float32)
     held = visible @ (sighting.weights * within) / (visible @ sighting.weights + 1e-6)
     position = np.full(len(plan), -1)
@@ -28,7 +29,11 @@ def boxed(box: Array, sighting: Sighting, index: ObjectIndex, plan: Array) -> tu
 
     def fit(rows: Array) -> float:
         shown = position[rows][position[rows] >= 0]
-        return _overlap(sighting.bounds(shown), box) if len(shown) else 0.0
+        if not within[shown].any():
+            return 0.0
+        # Strays far outside would stretch the bounds, so they count by their weight instead.
+        kept = np.average(within[shown], weights=sighting.weights[shown])
+        return _overlap(sighting.bounds(shown[within[shown]]), box) * float(kept) ** 4
 
     def members(candidate: int) -> Array:
         return np.flatnonzero(index.probability(candidate) > 0.5)
@@ -36,7 +41,7 @@ def boxed(box: Array, sighting: Sighting, index: ObjectIndex, plan: Array) -> tu
     whole = index.kinds == Kind.OBJECT
     worth = np.where(whole, 1, LESSER * np.minimum(index.views / 6, 1) ** 0.5)
     options = [(worth[at] * fit(rows := members(at)), at, rows) for at in np.flatnonzero(held > 0.85).tolist()]
-    if max((option[0] for option in options), default=0) < 0.75:
+    if max((option[0] for option in options), default=0) < 0.8:
         for at in np.flatnonzero(whole & (held > 0.3)).tolist():
             options += [(LESSER * tight, at, end) for end in _ends(members(at), plan) if (tight := fit(end)) > 0.8]
     best = max(options, key=lambda option: option[0], default=None)
@@ -44,12 +49,8 @@ def boxed(box: Array, sighting: Sighting, index: ObjectIndex, plan: Array) -> tu
 
 
 def _overlap(found: Array, box: Array) -> float:
-    """IoU, or 0 if `found` sticks out of `box`."""
-    size = box[2:] - box[:2]
-    if (np.maximum(box[:2] - found[:2], found[2:] - box[2:]) > 0.1 * size).any():
-        return 0.0
     shared = (np.minimum(found[2:], box[2:]) - np.maximum(found[:2], box[:2])).clip(min=0).prod()
-    return float(shared / ((found[2:] - found[:2]).prod() + size.prod() - shared))
+    return float(shared / ((found[2:] - found[:2]).prod() + (box[2:] - box[:2]).prod() - shared))
 
 
 def _ends(rows: Array, plan: Array) -> Iterator[Array]:
