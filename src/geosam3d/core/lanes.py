@@ -17,7 +17,8 @@ from numba.extending import models, overload, register_model
 from geosam3d.core.parallel import inlined
 
 LANES = 16
-intrinsic: Any = extending.intrinsic  # its stubs count the typing context among the caller's arguments
+# Numba's stubs count the typing context among the caller's arguments.
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 Lanes: TypeAlias = Any
 
 _INT = ir.IntType(32)

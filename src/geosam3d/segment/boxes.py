@@ -10,7 +10,7 @@ from geosam3d.features.hierarchy import Kind
 from geosam3d.features.index import ObjectIndex
 from geosam3d.features.sighting import Sighting
 
-MIN_FIT = 0.5
+MIN_FIT = 0.45
 LESSER = 0.85  # how a part, a group or a half counts beside a whole object
 
 
@@ -43,7 +43,7 @@ def boxed(box: Array, sighting: Sighting, index: ObjectIndex, plan: Array) -> tu
     options = [(worth[at] * fit(rows := members(at)), at, rows) for at in np.flatnonzero(held > 0.85).tolist()]
     if max((option[0] for option in options), default=0) < 0.8:
         for at in np.flatnonzero(whole & (held > 0.3)).tolist():
-            options += [(LESSER * tight, at, end) for end in _ends(members(at), plan) if (tight := fit(end)) > 0.8]
+            options += [(LESSER * fit(end), at, end) for end in _ends(members(at), plan)]
     best = max(options, key=lambda option: option[0], default=None)
     return best[1:] if best and best[0] > MIN_FIT else None
 
