@@ -59,7 +59,7 @@ def _operation(arity: int, result: Any, emit: Callable[..., Any]) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return emit(builder, *(_widen(context, builder, *pair) for pair in zip(args, signature.args, strict=True)))
 
-    typers = {
+    typers: dict[int, Callable[..., Any]] = {
         1: lambda _, a: (result(a), generate),
         2: lambda _, a, b: (result(a, b), generate),
         3: lambda _, a, b, c: (result(a, b, c), generate),
