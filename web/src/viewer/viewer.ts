@@ -37,6 +37,7 @@ export class Viewer {
   private changed = false;
   private drawing = false;
   private disposed = false;
+  private sorting: Promise<unknown> = Promise.resolve();
 
   constructor(private host: HTMLElement) {
     host.prepend(this.renderer.domElement);
@@ -137,8 +138,12 @@ export class Viewer {
   dispose() {
     this.disposed = true;
     this.resizes.disconnect();
-    for (const part of [this.controls, this.mesh, this.painter, this.spark, this.renderer]) part?.dispose();
-    this.renderer.forceContextLoss();
+    const release = () => {
+      for (const part of [this.controls, this.mesh, this.painter, this.spark, this.renderer]) part?.dispose();
+      this.renderer.forceContextLoss();
+    };
+    // A sort reads back from the context, and fails if that is lost first.
+    void this.sorting.then(release, release);
   }
 
   private setStage({ subject, up, view, antialiased }: Api["Stage"]) {
@@ -189,7 +194,7 @@ export class Viewer {
       while (this.changed && !this.disposed) {
         this.changed = false;
         let sorted = false;
-        const sorting = this.spark.update({ scene: this.scene, camera: this.camera }).finally(() => (sorted = true));
+        this.sorting = this.spark.update({ scene: this.scene, camera: this.camera }).finally(() => (sorted = true));
         for (let shown = this.pose.peek(), last = false; !last;) {
           await new Promise(requestAnimationFrame);
           if (this.disposed) return;
@@ -197,7 +202,7 @@ export class Viewer {
           if (last || shown !== this.pose.peek()) this.renderer.render(this.scene, this.camera);
           shown = this.pose.peek();
         }
-        await sorting;
+        await this.sorting;
         if (!this.changed) await new Promise(requestAnimationFrame); // until it is on the screen
       }
     } finally {
