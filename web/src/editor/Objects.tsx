@@ -1,14 +1,20 @@
 import { Expand, Plus, Shrink, Trash2 } from "lucide-preact";
-import { useState } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { sceneUrl, type Api } from "../api";
 import { Choice, IconButton, percent } from "../ui/controls";
 import type { Session } from "./session";
 
 const LEVELS = ["part", "object", "group"] as const;
 
-export const Thumbnail = ({ session, mask }: { session: Session; mask: string }) => (
-  <img class="thumbnail" src={sceneUrl(session.id, `masks/${mask}/thumbnail`)} alt="" loading="lazy" />
-);
+export function Thumbnail({ session, mask }: { session: Session; mask: string }) {
+  const [source, setSource] = useState<string>();
+  useEffect(() => {
+    let current = true;
+    void session.outlined().then(() => current && setSource(sceneUrl(session.id, `masks/${mask}/thumbnail`)));
+    return () => void (current = false);
+  }, [session, mask]);
+  return <img class="thumbnail" src={source} alt="" loading="lazy" />;
+}
 
 export function Objects({ session }: { session: Session }) {
   const objects = session.objects.value;

@@ -15,6 +15,7 @@ export function Suggestions({ session }: { session: Session }) {
     async ({ names }) => {
       const params = { ...session.params, query: { names } };
       try {
+        await session.outlined();
         items.value = await answer(client.GET("/api/scenes/{scene}/suggestions", { params }));
       } finally {
         items.value ??= [];

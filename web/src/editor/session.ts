@@ -126,6 +126,13 @@ export class Session {
     );
   }
 
+  /** Settles once the chosen object's outline is here. Lesser requests wait, so as not to take its cores. */
+  async outlined() {
+    const active = this.active.peek();
+    if (active) await this.outline(active.key, this.frame.peek()).catch(() => {});
+    await new Promise(requestAnimationFrame);
+  }
+
   values(key: string, kind: "bits" | "distance" | "confidence") {
     const options = { params: { path: { scene: this.id, key, kind } }, parseAs: "arrayBuffer" } as const;
     const load = async () =>
