@@ -65,6 +65,12 @@ class Gaussians:
         """(N, 3) standard deviations, in scene units."""
         return np.asarray(np.exp(self.log_scales))
 
+    @property
+    def finite(self) -> Array:
+        """(N,) bool: the rows that can be used. Imported splats may hold NaN."""
+        sums = self.means.sum(1) + self.sh[:, 0].sum(1) + self.quats.sum(1) + self.scales.sum(1) + self.opacities
+        return np.asarray(np.isfinite(sums))
+
     @cached_property
     def colors(self) -> Array:
         """(N, 3) RGB in [0, 1], averaged over viewing directions."""

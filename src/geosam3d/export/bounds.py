@@ -13,12 +13,6 @@ STRAYS = 0.003  # share of the points, at each end, that may lie outside
 MAX_CRUMB = 60  # Gaussians: more are a thing in their own right, however large the rest is
 
 
-def finite_rows(gaussians: Gaussians) -> Array:
-    """(N,) bool. Imported splats may hold NaN."""
-    g = gaussians
-    return np.asarray(np.isfinite(g.means.sum(1) + g.sh[:, 0].sum(1) + g.quats.sum(1) + g.scales.sum(1) + g.opacities))
-
-
 def attached(points: Array, gap: float, share: float) -> Array:
     """(N,) bool: false in crumbs, which hold under `share` of the points and lie over `gap` radii from the rest."""
     offsets = points - np.median(points, axis=0)

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from geosam3d.core.gaussians import Gaussians
-from geosam3d.export.bounds import finite_rows
 from geosam3d.export.datasets import save_frame
 from geosam3d.export.placing import Placement
 from geosam3d.export.tracing import Shot
@@ -27,7 +26,7 @@ def write_colmap(folder: Path, shots: Iterable[Shot], scene: Gaussians, placemen
             lens = _row(model, camera.width, camera.height, camera.fx, camera.fy, camera.cx, camera.cy, *distortion)
             pose = *Rotation.from_matrix(camera.rotation).as_quat(scalar_first=True), *camera.cam_from_world[:3, 3]
             images += [_row(shot.frame + 1, *pose, lenses.setdefault(lens, len(lenses) + 1), name), ""]
-    rows = np.flatnonzero(finite_rows(scene) & (scene.opacities > 0.3))
+    rows = np.flatnonzero(scene.finite & (scene.opacities > 0.3))
     solid = scene[rows[:: 1 + len(rows) // MAX_POINTS]]
     table = zip(placement.points(solid.means).tolist(), np.rint(255 * solid.colors).astype(int).tolist(), strict=True)
     files = {

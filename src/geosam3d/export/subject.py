@@ -10,7 +10,7 @@ from geosam3d.core.camera import Camera
 from geosam3d.core.errors import PromptError
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.prompts import Box3D
-from geosam3d.export.bounds import attached, bounding_sphere, finite_rows, oriented_box, solid_points
+from geosam3d.export.bounds import attached, bounding_sphere, oriented_box, solid_points
 from geosam3d.export.cutout import trim
 from geosam3d.export.sightings import Sighting, sight
 from geosam3d.export.support import Plane, touching_planes
@@ -29,7 +29,7 @@ class Subject:
     def valid_mask(self) -> Array:
         """The mask without rows that hold NaN, and without distant strays."""
         mask = self.mask.copy()
-        mask[self.mask] = finite_rows(self.scene[self.mask])
+        mask[self.mask] = self.scene[self.mask].finite
         if not mask.any():
             raise PromptError("The selection holds no valid Gaussian, so it has no shape. Select something else.")
         mask[mask.copy()] = attached(self.scene.means[mask], gap=0.8, share=0.05)

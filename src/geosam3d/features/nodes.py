@@ -20,8 +20,7 @@ class Nodes:
 
     @classmethod
     def of(cls, scene: Gaussians, limit: int = MAX_NODES) -> Self:
-        sums = scene.means.sum(1) + scene.sh[:, 0].sum(1) + scene.quats.sum(1) + scene.scales.sum(1) + scene.opacities
-        valid = rows = np.flatnonzero(np.isfinite(sums))
+        valid = rows = np.flatnonzero(scene.finite)
         owners = np.full(len(scene), min(len(valid), limit), np.int32)
         if len(valid) <= limit:
             owners[valid] = np.arange(len(valid))
