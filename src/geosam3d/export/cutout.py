@@ -11,6 +11,7 @@ from geosam3d.core.parallel import parallel_map
 from geosam3d.export.bounds import attached, solid_points
 from geosam3d.export.sightings import Sighting
 from geosam3d.export.support import Plane
+from geosam3d.geometry.neighbours import KDTree
 from geosam3d.recon.adam import Adam, Rates
 from geosam3d.recon.density import split
 from geosam3d.render import rasterize
@@ -63,8 +64,6 @@ class _Target:
 
 def _floor_scraps(sighting: Sighting, plane: Plane, heights: Array, points: Array) -> Array:
     """Selected pixels that lie flat on the plane, with nothing of the object rising from them."""
-    from pykdtree.kdtree import KDTree
-
     shown, lifts = sighting.outline > 0.1, plane.heights(points)
     flat = shown & (heights < plane.tolerance)
     rising = (lifts > 1.5 * plane.tolerance) & (lifts < 6 * plane.tolerance)

@@ -12,6 +12,7 @@ from geosam3d.core.errors import PromptError
 from geosam3d.core.parallel import kernel, parallel_map, parallel_ranges
 from geosam3d.export.bounds import bounding_sphere, extremes
 from geosam3d.export.subject import Subject
+from geosam3d.geometry.neighbours import KDTree
 from geosam3d.render import rasterize
 
 F = np.float32
@@ -143,8 +144,6 @@ def _solid_pieces(field: Array) -> Array:
 
 def _colours(vertices: Array, views: list[_View], reach: float) -> Array:
     """The mean over the views that see a vertex. Unseen ones take the colour of the nearest that are seen."""
-    from pykdtree.kdtree import KDTree
-
     sums, weights = np.zeros((len(vertices), 3)), np.zeros(len(vertices))
     for view in views:
         rows = np.flatnonzero(view.camera.sees(vertices))

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from pykdtree.kdtree import KDTree
 
 from geosam3d.core.arrays import Array
 from geosam3d.features.consensus import Track
@@ -13,6 +12,7 @@ from geosam3d.features.masks import LiftedMask
 from geosam3d.features.repeats import copies
 from geosam3d.features.sighting import Shown
 from geosam3d.features.structure import Structure
+from geosam3d.geometry.neighbours import KDTree
 
 RIDER_SUPPORT = 0.55  # of a track that a larger one has swallowed
 

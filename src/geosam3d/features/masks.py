@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from pykdtree.kdtree import KDTree
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import ModelError
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.parallel import parallel_map
 from geosam3d.features.sighting import Sighting
+from geosam3d.geometry.neighbours import KDTree
 from geosam3d.models import ImageEmbedding, MaskModel, PointLabel
 
 MIN_MEMBERS = 8

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from pykdtree.kdtree import KDTree
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.gaussians import Gaussians
+from geosam3d.geometry.neighbours import KDTree
 
 MAX_NODES = 300_000
 

@@ -1,10 +1,10 @@
 """Like pieces of furniture in a row, which the mask model takes for one when their tops touch."""
 
 import numpy as np
-from pykdtree.kdtree import KDTree
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.rectangles import lengthwise
+from geosam3d.geometry.neighbours import KDTree
 
 MIN_POINTS = 50  # for each thing
 # As shares of one thing's length: how deep its end is, how near counts as the same place, and half of a seam.

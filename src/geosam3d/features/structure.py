@@ -1,11 +1,11 @@
 """What geometry alone says about objects: they stand apart once the room and their supports are taken away."""
 
 import numpy as np
-from pykdtree.kdtree import KDTree
 from scipy import ndimage, sparse
 from scipy.sparse.csgraph import connected_components
 
 from geosam3d.core.arrays import Array
+from geosam3d.geometry.neighbours import KDTree
 from geosam3d.recon.planes import encloses, find_planes, find_walls
 
 NEIGHBOURS = 8

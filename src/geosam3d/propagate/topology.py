@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from pykdtree.kdtree import KDTree
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.parallel import kernel, parallel_ranges
+from geosam3d.geometry.neighbours import KDTree
 
 _MORTON_BITS = 20
 _SAMPLE = 4096
@@ -69,7 +69,7 @@ def nearest_neighbours(points: Array, k: int) -> Topology:
     centred = np.take(centred, order, axis=0)
     tree, nearest = KDTree(centred), np.empty((len(points), k), np.uint32)
     for start in range(0, len(points), _QUERIES):
-        found = tree.query(centred[start : start + _QUERIES], k + 1, sqr_dists=True)[1]
+        found = tree.query(centred[start : start + _QUERIES], k + 1)[1]
         _drop_self(start, found.reshape(-1, k + 1), nearest)
     one_way = np.empty(nearest.shape, np.bool_)
     parallel_ranges(_find_one_way, len(points), nearest, one_way)

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
-from pykdtree.kdtree import KDTree
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import NO_DISTORTION, Camera
+from geosam3d.geometry.neighbours import KDTree
 from geosam3d.recon import patchmatch
 from geosam3d.recon.views import View, resample, shrink
 

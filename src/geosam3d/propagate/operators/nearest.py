@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from pykdtree.kdtree import KDTree
 
 from geosam3d.core.arrays import Array
+from geosam3d.geometry.neighbours import KDTree
 from geosam3d.propagate.cloud import Cloud, Propagator
 from geosam3d.propagate.fronts import arrival_times
 from geosam3d.propagate.operators.shared import EDGES, FAINTEST, SEEDS, Search, hard_seeds, in_typical_units, weighed
