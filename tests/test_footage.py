@@ -1,4 +1,5 @@
 import shutil
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -9,6 +10,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from geosam3d.core.camera import size_within
 from geosam3d.core.errors import InputError
+from geosam3d.export.video import frame_rate, write_video
 from geosam3d.io.footage import open_footage
 
 PLACE = "+48.8584+002.2945/"
@@ -114,6 +116,27 @@ def test_a_stored_video_has_no_sound_or_location(tmp_path):
     assert PLACE.encode() not in copy.read_bytes()
     with av.open(str(copy)) as container:
         assert [stream.type for stream in container.streams] == ["video"]
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
+def test_tags_that_are_not_utf8_do_no_harm(tmp_path, name):
+    with av.open(str(tmp_path / name), "w") as container:
+        track = container.add_stream("mpeg4", 30)
+        container.metadata["title"] = track.metadata["title"] = track.metadata["handler_name"] = "cafe noir"
+        container.mux(track.encode(av.VideoFrame.from_ndarray(picture(0, 640, 480))) + track.encode())
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes().replace(b"cafe noir", b"caf\xe9 noir"))
+    assert len(everything(open_footage(open_footage(tmp_path / name).store(tmp_path / "copy")))) == 1
+
+
+@pytest.mark.parametrize("stride", [1, 7])
+def test_an_overlay_is_written_at_the_rate_of_its_source(tmp_path, stride):
+    rate = Fraction(30_000, 1001)
+    write_video(tmp_path / "a.mp4", [picture(0)] * 9, rate)
+    source = open_footage(tmp_path / "a.mp4")
+    assert isinstance(frame_rate(source), Fraction)
+    write_video(tmp_path / "b.mp4", everything(source), frame_rate(source) / stride)
+    written = open_footage(tmp_path / "b.mp4")
+    assert len(written) == 9 and float(written.rate) == pytest.approx(rate / stride, rel=1e-4)
 
 
 def test_fingerprints_follow_content_and_not_names(tmp_path):

@@ -20,10 +20,7 @@ BT_601 = 6  # FFmpeg's number for the matrix that its conversion from RGB uses
 
 
 def frame_rate(footage: Footage | None) -> Fraction:
-    if footage is None or not footage.is_video:
-        return PHOTOS_A_SECOND
-    with footage.path.open("rb") as file, av.open(file, "r", metadata_errors="ignore") as container:
-        return container.streams.video[0].guessed_rate or Fraction(30)
+    return (footage and footage.rate) or PHOTOS_A_SECOND
 
 
 def highlighted(shots: Iterable[Shot], tracer: Tracer) -> Iterator[Array]:
@@ -45,12 +42,13 @@ def write_video(path: Path, pictures: Iterable[Array], rate: Fraction) -> None:
     """H.264 at the size of the first picture, made even. Other sizes are fitted into that."""
     with replacing(path) as draft, draft.open("wb") as file, av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("h264", rate.limit_denominator(1001), {"crf": "20", "preset": "veryfast"})
-        stream.pix_fmt, stream.codec_context.colorspace = "yuv420p", BT_601
+        codec = stream.codec_context
+        codec.pix_fmt, codec.colorspace = "yuv420p", BT_601
         for index, picture in enumerate(pictures):
             picture = np.pad(picture, [(0, picture.shape[0] % 2), (0, picture.shape[1] % 2), (0, 0)], "edge")
             if index == 0:
-                stream.height, stream.width = picture.shape[:2]
-            if picture.shape[:2] != (stream.height, stream.width):
-                picture = np.asarray(ImageOps.pad(Image.fromarray(picture), (stream.width, stream.height)))
+                codec.height, codec.width = picture.shape[:2]
+            if picture.shape[:2] != (codec.height, codec.width):
+                picture = np.asarray(ImageOps.pad(Image.fromarray(picture), (codec.width, codec.height)))
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
         container.mux(stream.encode())

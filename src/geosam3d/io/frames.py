@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,7 @@ class Footage(ABC):
 
     path: Path
     is_video: bool  # whether neighbouring frames can be expected to look alike
+    rate: Fraction | None = None  # frames a second; photos have none
 
     @abstractmethod
     def __len__(self) -> int: ...

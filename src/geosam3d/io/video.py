@@ -4,8 +4,10 @@ import hashlib
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fractions import Fraction
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import av
 import cv2
@@ -24,6 +26,9 @@ SEEKABLE_FORMATS = ("mov", "matroska")  # their packets carry exact display time
 MIN_FRAMES_SKIPPED_BY_SEEK = 16  # a seek empties the decoder's pipeline
 MAX_MISSING_SECONDS = 0.5
 MAX_FRAMES, MAX_SIDE = 500_000, 8192
+USUAL_RATE = Fraction(30)
+# PyAV 18, the last for Python 3.11, refuses tags that are not UTF-8 unless it is told otherwise. Later ones take them.
+_ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
 
 
 class Video(Footage):
@@ -36,7 +41,9 @@ class Video(Footage):
         self._file = path.resolve()
         with self._open() as (container, stream):
             self._format = container.format.name.split(",")[0]
-            self._check_limits(stream.frames, stream.width, stream.height)
+            rate = stream.guessed_rate or USUAL_RATE  # a Fraction only before PyAV 19
+            self.rate = Fraction(rate.numerator, rate.denominator)
+            self._check_limits(stream.frames, stream.codec_context.width, stream.codec_context.height)
             self._index(container, stream)
         with self._open() as (container, stream):
             first = next(container.decode(stream), None)
@@ -152,9 +159,7 @@ class Video(Footage):
         options = {"protocol_whitelist": "file", "format_whitelist": ",".join(SUFFIX_OF_FORMAT)}
         decoding = {"max_pixels": str((MAX_SIDE + 128) ** 2)}  # holds even where the header lies; decoders pad a little
         try:
-            container = av.open(
-                f"file:{self._file}", options=decoding, container_options=options, metadata_errors="ignore"
-            )
+            container = av.open(f"file:{self._file}", "r", options=decoding, container_options=options, **_ANY_METADATA)
         except av.FFmpegError as error:
             cause = error.strerror if isinstance(error, OSError) else "it is cut short, or is not a video"
             raise self._damaged(str(cause)) from error

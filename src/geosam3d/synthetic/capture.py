@@ -27,10 +27,11 @@ def write_video(path: Path | str, frames: Iterable[Array], fps: int = 12, qualit
     with av.open(str(path), "w") as container:
         # Without cpu-independent, x264 gives other bytes from run to run at some sizes.
         stream = container.add_stream("libx264", fps, {"crf": str(quality), "x264-params": "cpu-independent=1"})
-        stream.pix_fmt, stream.codec_context.colorspace = "yuv420p", SMPTE_170M
+        codec = stream.codec_context
+        codec.pix_fmt, codec.colorspace = "yuv420p", SMPTE_170M
         for index, frame in enumerate(frames):
             if index == 0:
-                stream.height, stream.width = frame.shape[:2]
+                codec.height, codec.width = frame.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())
 
