@@ -4,6 +4,8 @@ import csv
 import json
 import re
 import shutil
+import subprocess
+import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -140,8 +142,21 @@ def test_stored_results_follow_the_device_the_models_and_the_release(run, room, 
     assert first.stages and not bench_of(labelled, tmp_path, sam="other").stages
     assert bench_of(labelled, tmp_path, device="auto").key != first.key
     assert Store(tmp_path).record("key", lambda: 1) == Store(tmp_path).record("key", lambda: 2)
-    monkeypatch.setattr(store, "RELEASE", "next")
+    monkeypatch.setattr(store, "CODE", "next")
     assert Store(tmp_path).record("key", lambda: 2) == 2
+
+
+def test_stored_results_do_not_outlive_the_code_that_made_them(tmp_path):
+    package = shutil.copytree(store.PACKAGE, tmp_path / "geosam3d", ignore=shutil.ignore_patterns("static", "*.nb?"))
+
+    def recorded(value):
+        code = f"from geosam3d.evaluate.store import *; print(Store(Path('work')).record('key', lambda: {value}))"
+        return int(subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, timeout=300))
+
+    assert recorded(1) == recorded(2) == 1
+    with (package / "propagate" / "heat.py").open("a") as file:
+        file.write("CHANGED = True\n")
+    assert recorded(3) == 3
 
 
 def test_a_room_without_a_surface_is_in_no_mean_with_the_others(run, room):

@@ -21,7 +21,7 @@ from geosam3d.evaluate.clicks import draw_prompts
 from geosam3d.evaluate.data.labelled import Labelled
 from geosam3d.evaluate.meter import Meter
 from geosam3d.evaluate.seeding import cases_from, gather_seeds
-from geosam3d.evaluate.store import RELEASE, Store
+from geosam3d.evaluate.store import CODE, Store
 from geosam3d.evaluate.surface import SurfaceJudge, alignment
 from geosam3d.evaluate.views import ViewJudge
 from geosam3d.export.targets import slug
@@ -73,7 +73,7 @@ class CaptureBench(Bench):
         self.name, self.dataset, self.labelled = labelled.name, labelled.dataset, labelled
         self.names = {thing.id: thing.name for thing in labelled.things}
         self._setup, self._store = setup, store
-        recipe = digest(footage_key(labelled), setup.preset, labelled.hold_out, setup.device, RELEASE)
+        recipe = digest(footage_key(labelled), setup.preset, labelled.hold_out, setup.device, CODE)
         folder, mask_model = store.folder / "scenes" / f"{slug(self.name)}-{recipe}", setup.mask_model_for(labelled)
         build = partial(
             reconstruct,

@@ -10,11 +10,11 @@ from PIL import Image
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera, size_within
 from geosam3d.evaluate.data.reading import reading
+from geosam3d.evaluate.store import CODE
 from geosam3d.export.targets import replacing_folder, slug
 from geosam3d.io.store import digest
 from geosam3d.recon.presets import PRESETS
 
-VERSION = 1  # raise it when the same inputs would be staged differently
 MAX_PIXELS = max(preset.pixels for preset in PRESETS.values())
 
 
@@ -25,7 +25,7 @@ def staged(work: Path, name: str, inputs: Iterable[Path], settings: object, writ
         with reading(file):
             status = file.stat()
             stamps.append((str(file.resolve()), status.st_size, status.st_mtime_ns))
-    folder = work / "staged" / f"{slug(name)}-{digest(VERSION, MAX_PIXELS, stamps, settings)}"
+    folder = work / "staged" / f"{slug(name)}-{digest(CODE, MAX_PIXELS, stamps, settings)}"
     if not folder.is_dir():
         with replacing_folder(folder) as draft:
             write(draft)
