@@ -16,6 +16,7 @@ from geosam3d.core.errors import CaptureError, InputError
 from geosam3d.core.progress import Notice, Progress, silent
 from geosam3d.io.footage import open_footage
 from geosam3d.io.posed.colmap import MODELS, read_colmap
+from geosam3d.io.posed.transforms import read_transforms
 from geosam3d.io.source import open_source
 from geosam3d.recon.sfm.adopting import adopt_poses
 from geosam3d.synthetic import demo as demo_scene
@@ -141,6 +142,22 @@ def test_transforms_take_a_field_of_view_and_values_by_frame(tmp_path):
     np.testing.assert_allclose(first.matrix, [[48, 0, 48], [0, 48, 32], [0, 0, 1]])
     np.testing.assert_allclose(first.rotation, np.diag([1, -1, -1]))
     assert (second.fy, second.distortion) == (70, (0.05, 0))
+
+
+@pytest.mark.parametrize("model", ["opencv", "OpenCV_Fisheye"])
+def test_a_camera_model_may_be_in_any_case(tmp_path, model):
+    blanks(tmp_path, ["a.png"])
+    cameras = [gs.Camera(96, 64, 80, 80, 48, 32)]
+    lenses = [
+        read_transforms(write_transforms(tmp_path / "t.json", cameras, ["a.png"], camera_model=name, k1=0.1), None)
+        .shots[0]
+        .lens
+        for name in (model, model.upper())
+    ]
+    assert lenses[0] == lenses[1] and lenses[0].distortion.fisheye == ("Fisheye" in model)
+    write_colmap(tmp_path / "sparse", cameras, ["a.png"])
+    (tmp_path / "sparse" / "cameras.txt").write_text(f"7 {model} 96 64 80 80 48 32 0.1 0 0 0")
+    assert read_colmap(tmp_path, tmp_path).shots[0].lens.distortion.fisheye == ("Fisheye" in model)
 
 
 def test_a_list_cannot_name_photos_outside_its_folder(tmp_path):

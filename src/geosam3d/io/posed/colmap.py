@@ -93,7 +93,7 @@ def _pose(values: tuple[float, ...]) -> Array:
 
 def _parameters(model: int | str, path: Path) -> tuple[str, list[str]]:
     for number, (name, parameters) in MODELS.items():
-        if model in (number, name):
+        if str(model).upper() in (str(number), name):
             return name, parameters.split()
     raise InputError(
         f"{path} has camera model {model!r}, which is not supported. Run colmap image_undistorter, and give its output."

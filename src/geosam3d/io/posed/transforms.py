@@ -68,8 +68,12 @@ def read_transforms(path: Path, photos: Path | None) -> CameraSet:
 
 
 def _lens(given: _Intrinsics, photo: Path | None, path: Path) -> Lens:
-    if given.camera_model not in MODELS or given.latlong or given.equirectangular:
-        raise InputError(f"{path} has panoramic or other unsupported cameras. Convert it to perspective views first.")
+    model = given.camera_model.strip().upper()
+    if model not in MODELS or given.latlong or given.equirectangular:
+        raise InputError(
+            f"{path} has panoramic or other unsupported cameras: its camera_model is {given.camera_model!r}. "
+            f"Convert it to perspective views first, with one of {', '.join(MODELS)}."
+        )
     if given.w is not None and given.h is not None:
         width, height = given.w, given.h
     elif photo:
@@ -84,6 +88,6 @@ def _lens(given: _Intrinsics, photo: Path | None, path: Path) -> Lens:
     if not (either := fx or fy):
         raise ValueError("it has neither fl_x nor camera_angle_x")
     *radial, p1, p2 = given.distortion_params or (given.k1, given.k2, given.k3, given.k4, given.p1, given.p2)
-    fisheye = given.is_fisheye or "FISHEYE" in given.camera_model
+    fisheye = given.is_fisheye or "FISHEYE" in model
     cx, cy = width / 2 if given.cx is None else given.cx, height / 2 if given.cy is None else given.cy
     return Lens(width, height, either, fy or either, cx, cy, Distortion(tuple(radial), (), (p1, p2), fisheye=fisheye))
