@@ -82,6 +82,37 @@ def test_round_trip_keeps_rows_values_and_the_flag(tmp_path, suffix, seed):
     assert_close(through(tmp_path / f"b{suffix}", cut), cut, (0, 1e-6, 0.002 if suffix == ".spz" else 1e-6, 1e-6, 0))
 
 
+def in_order_of(g, found):
+    rows = KDTree(found.means).query(g.means)[1]
+    assert len(set(rows)) == len(g) == len(found)
+    return found[rows]
+
+
+@pytest.mark.parametrize(("count", "degree"), [(1, 0), (257, 1), (9000, 3)])
+def test_a_compressed_ply_is_small_and_close(tmp_path, count, degree):
+    g = random_splat(count, count, degree, antialiased=True)
+    found = through(tmp_path / "a.Compressed.PLY", g)
+    assert (tmp_path / "a.Compressed.PLY").stat().st_size < 2000 + count * (14 + 3 * g.sh.shape[1])
+    assert found.antialiased
+    half_steps = np.ptp(g.means) / 2046 + 1e-6, np.ptp(g.log_scales) / 2046 + 1e-6, 0.003, 0.002, 0.016
+    assert_close(in_order_of(g, found), g, half_steps)
+
+
+def test_outliers_and_broken_rows_cost_a_compressed_ply_little(tmp_path):
+    g = random_splat(count=20_000, degree=0)
+    g.means[::300] = 1000
+    g.means[1] = np.nan
+    found = through(tmp_path / "a.compressed.ply", g)
+    assert len(found) == len(g) and np.isfinite(found.means).all()
+    assert np.quantile(KDTree(found.means).query(g.means[2:])[0], 0.95) < 0.01
+    assert not len(through(tmp_path / "b.compressed.ply", g[:0]))
+
+
+def test_referee_reads_our_compressed_ply(tmp_path, referee):
+    found = through(tmp_path / "a.compressed.ply", random_splat(count=600, degree=2))
+    assert_close(gs.read_splat(referee(tmp_path / "a.compressed.ply")), found)
+
+
 @pytest.mark.parametrize("encoding", ["ascii", "binary_little_endian", "binary_big_endian"])
 @pytest.mark.parametrize("degree", range(4))
 def test_ply_in_any_order_keeps_every_bit_and_its_extras(tmp_path, encoding, degree):

@@ -12,6 +12,7 @@ from geosam3d.core.errors import InputError
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.io import ply
 from geosam3d.io.atomic import replacing
+from geosam3d.io.splat_formats import compressed_ply
 from geosam3d.io.splat_formats.guards import Unusable, reading
 
 WRITABLE = (".ply", ".spz", ".splat", ".glb")
@@ -36,14 +37,17 @@ def read_splat(path: str | Path) -> Gaussians:
 
 
 def write_splat(path: str | Path, gaussians: Gaussians) -> None:
-    """Write or replace a PLY, SPZ, .splat or GLB. Only a PLY keeps every value exactly."""
+    """Write or replace a PLY, .compressed.ply, SPZ, .splat or GLB. Only a plain PLY keeps every value exactly."""
     path = Path(path)
     kind = path.suffix.lower()
     if kind not in WRITABLE:
         raise InputError(f"{path} does not end in a splat format that can be written. Use {', '.join(WRITABLE)}.")
     if not len(gaussians) and kind in (".splat", ".glb"):
         raise InputError(f"There are no Gaussians to write, and a {kind} file cannot be empty. Select some first.")
-    write = ply.write_ply if kind == ".ply" else _module(kind).write
+    if kind == ".ply":
+        write = compressed_ply.write if path.name.lower().endswith(".compressed.ply") else ply.write_ply
+    else:
+        write = _module(kind).write
     try:
         with replacing(path) as draft, np.errstate(all="ignore"):
             write(draft, gaussians)
