@@ -1,4 +1,5 @@
 import shutil
+import struct
 from fractions import Fraction
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import av
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from PIL import ExifTags, Image, ImageOps
 
 from geosam3d.core.camera import size_within
@@ -187,6 +189,29 @@ def test_sixteen_bit_photos_keep_their_brightness(tmp_path):
     assert (everything(open_footage(tmp_path))[0] == 128).all()
 
 
+@pytest.mark.parametrize(("dtype", "white"), [("f4", 1), ("f8", 1), ("f4", 255), ("f4", 65_535), ("i4", 65_535)])
+@pytest.mark.parametrize("channels", [0, slice(3)])
+def test_tiffs_of_floats_and_wide_integers_keep_their_brightness(tmp_path, dtype, white, channels):
+    shown = picture(0)[..., channels]
+    values = (np.rot90(shown) / 255 * white).astype(dtype)
+    sideways = [(ExifTags.Base.Orientation, "H", 1, 6, True)]
+    tifffile.imwrite(tmp_path / "a.tif", values, photometric="rgb" if channels else "minisblack", extratags=sideways)
+    source = open_footage(tmp_path)
+    for footage in (source, open_footage(source.store(tmp_path / "copy"))):
+        assert footage.size(0) == (96, 64)
+        np.testing.assert_array_equal(everything(footage)[0][..., channels], shown)
+
+
+def test_a_float_tiff_may_have_highlights_and_gaps_but_not_be_cut_short(tmp_path):
+    values = np.full((40, 40), 0.2, np.float32)
+    values[0, :4] = 900, np.inf, np.nan, -1
+    tifffile.imwrite(tmp_path / "a.tif", values)
+    assert everything(open_footage(tmp_path))[0][0, :5, 0].tolist() == [255, 255, 0, 0, 51]
+    (tmp_path / "a.tif").write_bytes((tmp_path / "a.tif").read_bytes()[:3000])
+    with pytest.raises(InputError, match="cut short"):
+        everything(open_footage(tmp_path))
+
+
 @pytest.mark.parametrize(
     ("name", "options"), [("a.mp4", None), ("a.mp4", {"movflags": "faststart"}), ("a.mkv", None), ("a.avi", None)]
 )
@@ -227,16 +252,56 @@ def test_playlists_and_protocols_are_not_followed(tmp_path):
             open_footage(path)
 
 
-def test_a_copy_leaves_out_the_frames_that_were_trimmed_off_the_end(tmp_path):
-    data = bytearray(write_clip(tmp_path / "a.mp4", 60).read_bytes())
-    at = data.index(b"elst") + 12  # the length of the first edit
-    data[at : at + 4] = (int.from_bytes(data[at : at + 4]) // 2).to_bytes(4)
-    (tmp_path / "a.mp4").write_bytes(data)
-    source = open_footage(tmp_path / "a.mp4")
+def trimmed(path, spans):
+    """Give a clip of `write_clip` an edit list that shows these (start, stop) spans, in thirtieths of a second."""
+    data = bytearray(path.read_bytes())
+    at = data.index(b"elst") - 4
+    old_size, lag = int.from_bytes(data[at : at + 4]), int.from_bytes(data[at + 20 : at + 24])
+    movie_ticks, track_ticks = (int.from_bytes(data[data.index(box) + 16 :][:4]) for box in (b"mvhd", b"mdhd"))
+    edits = [(movie_ticks * (stop - start) // 30, lag + track_ticks * start // 30, 1 << 16) for start, stop in spans]
+    box = struct.pack(f">I4s{2 + 3 * len(edits)}I", 16 + 12 * len(edits), b"elst", 0, len(edits), *np.ravel(edits))
+    for parent in (b"moov", b"trak", b"edts"):
+        start = data.rindex(parent, 0, at) - 4
+        data[start : start + 4] = (int.from_bytes(data[start : start + 4]) + len(box) - old_size).to_bytes(4)
+    data[at : at + old_size] = box
+    path.write_bytes(data)
+    return path
+
+
+def frames_held(path):
+    """Those that an edit list hides too."""
+    with av.open(str(path), options={"ignore_editlist": "1"}) as container:
+        return sum(packet.size > 0 for packet in container.demux(video=0))
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "spans"),
+    [
+        (name, settings, [span])
+        for name, settings in (("a.mp4", {}), ("a.mov", {"codec": "libx265", "transfer": 18}))
+        for span in ((0, 33), (7, 99), (7, 69), (25, 37))
+    ]
+    + [("a.mp4", {}, [(3, 15), (30, 73)])],
+)
+def test_a_copy_of_a_trimmed_video_holds_the_shown_frames_and_no_others(tmp_path, spans, name, settings):
+    path = trimmed(write_clip(tmp_path / name, 80, turn=(90, False), **settings), spans)
+    source = open_footage(path)
     copy = open_footage(source.store(tmp_path / "copy"))
-    assert 25 < len(source) == len(decoded(source.path)) < 35
-    assert len(source) <= len(copy) <= len(source) + 2  # frames that the last ones are predicted from
-    np.testing.assert_array_equal(everything(copy)[: len(source)], everything(source))
+    assert len(source) == len(decoded(path)) < frames_held(path)
+    assert sum(map(frames_held, (tmp_path / "copy").rglob("*.m[po][4v]"))) == len(copy) == len(source)
+    np.testing.assert_array_equal(everything(copy), everything(source))
+    assert (copy.size(0), copy.rate) == (source.size(0), source.rate)
+    if "transfer" not in settings:  # grey frames of HDR are not tone mapped, but those made from mapped ones are
+        greys = [[pixels for _, pixels in each.read([0, len(copy) - 1], 384, gray=True)] for each in (copy, source)]
+        np.testing.assert_allclose(*np.array(greys, int), atol=4)
+
+
+def test_only_the_ends_of_a_trimmed_video_are_encoded_again_and_none_may_go_missing(tmp_path):
+    parts = open_footage(trimmed(write_clip(tmp_path / "a.mp4", 80), [(7, 99)])).store(tmp_path / "copy")
+    assert [frames_held(file) for file in sorted(parts.iterdir())] == [13, 60]
+    (parts / "000000.mp4").unlink()
+    with pytest.raises(InputError, match="missing"):
+        open_footage(parts)
 
 
 @pytest.mark.parametrize("transfer", [16, 18])

@@ -5,7 +5,8 @@ from pathlib import Path
 from geosam3d.core.errors import InputError
 from geosam3d.io.frames import Footage
 from geosam3d.io.photos import PHOTO_SUFFIXES, Photos
-from geosam3d.io.video import Video
+from geosam3d.io.video import PARTS, Video
+from geosam3d.io.video_parts import VideoParts
 
 __all__ = ["Footage", "open_footage"]
 
@@ -15,7 +16,7 @@ def open_footage(path: str | Path) -> Footage:
     path = Path(path)
     try:
         if path.is_dir():
-            return Photos(path)
+            return VideoParts(path) if path.name == PARTS else Photos(path)
         if not path.is_file():
             raise InputError(f"There is no file or folder at {path}. Give the path of a local video or photo folder.")
         if path.suffix.lower() in PHOTO_SUFFIXES:

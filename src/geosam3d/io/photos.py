@@ -13,6 +13,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
+from geosam3d.io.deep_tiff import deep_layout, read_deep
 from geosam3d.io.frames import Footage
 
 register_heif_opener()
@@ -100,12 +101,19 @@ def _unreadable(file: Path) -> InputError:
 
 @contextmanager
 def _opened(file: Path) -> Iterator[Image.Image]:
-    try:
-        with Image.open(file, formats=FORMATS) as image:
+    with _explaining(file):
+        image = Image.fromarray(read_deep(file)) if deep_layout(file) else Image.open(file, formats=FORMATS)
+        with image:
             yield image
+
+
+@contextmanager
+def _explaining(file: Path) -> Iterator[None]:
+    try:
+        yield
     except Image.DecompressionBombError as error:
         raise InputError(f"Cannot read {file}: it has too many pixels. Shrink it, or remove it.") from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, cv2.error) as error:
         raise _unreadable(file) from error
 
 
@@ -118,6 +126,9 @@ def _orientation(image: Image.Image) -> int:
 
 def stored_layout(file: Path) -> tuple[tuple[int, int], int]:
     """The size of the pixels as they are stored, and the EXIF orientation that a viewer applies to them."""
+    with _explaining(file):
+        if layout := deep_layout(file):
+            return layout
     with _opened(file) as image:
         orientation = _orientation(image)
         turned = image.format == "TIFF" and orientation in SIDEWAYS_ORIENTATIONS  # Pillow reports its turned size

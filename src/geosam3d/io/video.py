@@ -2,7 +2,7 @@
 
 import hashlib
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
 from itertools import islice
@@ -19,6 +19,7 @@ from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
 from geosam3d.io.frames import Footage
 from geosam3d.io.hdr import HLG, PQ, tone_mapped
+from geosam3d.io.trimmed import Packet, encode_exactly, longest_clean_stretch
 
 # Self-contained formats only: a playlist would make FFmpeg open other files or the network.
 SUFFIX_OF_FORMAT = {"mov": ".mp4", "matroska": ".mkv", "avi": ".avi", "mpegts": ".ts"}
@@ -26,6 +27,7 @@ SEEKABLE_FORMATS = ("mov", "matroska")  # their packets carry exact display time
 MIN_FRAMES_SKIPPED_BY_SEEK = 16  # a seek empties the decoder's pipeline
 MAX_MISSING_SECONDS = 0.5
 MAX_FRAMES, MAX_SIDE = 500_000, 8192
+PARTS = "video.parts"  # the folder that a trimmed video is stored as
 USUAL_RATE = Fraction(30)
 # PyAV 18, the last for Python 3.11, refuses tags that are not UTF-8 unless it is told otherwise. Later ones take them.
 _ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
@@ -62,13 +64,29 @@ class Video(Footage):
         folder.mkdir(parents=True, exist_ok=True)
         with self._open() as (container, stream):
             quicktime = container.metadata.get("major_brand", "").startswith("qt")
-            target = folder / ("video.mov" if quicktime else f"video{SUFFIX_OF_FORMAT[self._format]}")
-            with av.open(f"file:{target.resolve()}", "w") as output:
-                copy = output.add_stream_from_template(stream, opaque=True)
-                for packet in islice((each for each in container.demux(stream) if each.size), self._needed_packets):
-                    packet.stream = copy
-                    packet.dts = None if packet.dts is None else packet.dts - self._decode_lag
-                    output.mux(packet)
+            needed = islice((each for each in container.demux(stream) if each.size), self._needed_packets)
+            packets = [Packet(each.pts or 0, each.is_keyframe, each.is_discard) for each in needed]
+        suffix = ".mov" if quicktime else SUFFIX_OF_FORMAT[self._format]
+        if not any(packet.is_hidden for packet in packets):
+            return self._copy(range(len(packets)), folder / f"video{suffix}")
+        stretch, parts = longest_clean_stretch(packets, self._times), folder / PARTS
+        parts.mkdir()
+        if stretch.frames:
+            self._copy(stretch.packets, parts / f"{stretch.frames.start:06}{suffix}")
+        for frames in filter(None, (range(stretch.frames.start), range(stretch.frames.stop, len(self)))):
+            encode_exactly(self, frames, parts / f"{frames.start:06}.mp4")
+        return parts
+
+    def _copy(self, places: Sequence[int], target: Path) -> Path:
+        """The packets at these ascending places, and nothing else of the file."""
+        wanted = set(places)
+        with self._open() as (container, stream), av.open(f"file:{target.resolve()}", "w") as output:
+            copy = output.add_stream_from_template(stream, opaque=True)
+            packets = islice((each for each in container.demux(stream) if each.size), places[-1] + 1)
+            for packet in (each for place, each in enumerate(packets) if place in wanted):
+                packet.stream = copy
+                packet.dts = None if packet.dts is None else packet.dts - self._decode_lag
+                output.mux(packet)
         return target
 
     def _size(self, frame: int) -> tuple[int, int]:
