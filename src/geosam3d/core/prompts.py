@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
+from geosam3d.core.masks import binary_mask
 
 Frame = int | Camera
 
@@ -39,7 +40,10 @@ class Mask:
     """The object's outline in this view. All false says that the object is not in the view."""
 
     frame: Frame
-    mask: Array  # (H, W) bool
+    mask: Array  # (H, W) bool, to which probabilities, logits and grey levels are turned
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "mask", binary_mask(self.mask))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +51,11 @@ class Scribble:
     """Strokes on the object or, if not `positive`, off it. They say nothing about other pixels."""
 
     frame: Frame
-    mask: Array  # (H, W) bool
+    mask: Array  # (H, W) bool, as in a `Mask`
     positive: bool = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "mask", binary_mask(self.mask))
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
+from geosam3d.core.errors import PromptError
 from geosam3d.core.prompts import Box, Click, Mask, Prompt, Scribble, Text
 from geosam3d.core.selection import Selection
 from geosam3d.io.atomic import load_arrays, save_arrays
@@ -48,12 +49,17 @@ def read_object(path: Path) -> Selection:
         values: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value for key, value in record.items()
         }
+        if "mask" in values:  # an object of format version 1 may hold numbers here, and was made from all but zero
+            values["mask"] = np.asarray(values["mask"], bool)
         value = _KINDS[values.pop("kind")](**values) if "kind" in values else values
         if isinstance(value, Camera):
             check_camera(value)
         return value
 
-    details = json.loads(str(arrays["details"]), object_hook=decode)
+    try:
+        details = json.loads(str(arrays["details"]), object_hook=decode)
+    except PromptError as error:
+        raise ValueError("not a prompt") from error
     probability, prompts, doubt = arrays["probability"], tuple(details["prompts"]), details["doubt"]
     if probability.dtype != np.float32 or probability.ndim != 1 or not all(isinstance(p, Prompt) for p in prompts):
         raise ValueError("not a selection")

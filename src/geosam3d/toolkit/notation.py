@@ -1,13 +1,11 @@
 """Prompts as they are typed."""
 
 import math
-import os
 from pathlib import Path
 
-import numpy as np
-
+from geosam3d.core.arguments import as_path
 from geosam3d.core.arrays import Array
-from geosam3d.core.errors import InputError, PromptError
+from geosam3d.core.errors import PromptError
 from geosam3d.core.prompts import Box, Click, Mask, Scribble
 
 
@@ -34,7 +32,7 @@ def split_picture(text: str) -> tuple[int, Path]:
     frame, _, path = text.partition(":")
     if not frame.strip().isdecimal() or not (path := path.strip()):
         raise PromptError(f"Cannot read the prompt {text!r}. Write FRAME:PICTURE, as in 12:mask.png.")
-    return int(frame), Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib raises for an unknown user)
+    return int(frame), as_path(path)
 
 
 def _numbers(text: str, count: int, form: str) -> tuple[int, list[float]]:
@@ -49,14 +47,7 @@ def _numbers(text: str, count: int, form: str) -> tuple[int, list[float]]:
 
 
 def _picture(text: str) -> tuple[int, Array]:
-    """Marked pixels are the opaque ones of a picture with transparency, and otherwise the light ones."""
-    from PIL import Image
+    from geosam3d.io.mask_pictures import read_mask
 
     frame, path = split_picture(text)
-    try:
-        with Image.open(path) as image:
-            pixels = np.asarray(image.convert("RGBA"))
-    except (OSError, Image.DecompressionBombError) as error:
-        raise InputError(f"Cannot read {path} as a picture. Give a PNG that is white on the object.") from error
-    marks = pixels[..., 3] if pixels[..., 3].min() < 255 else pixels[..., :3].max(-1)
-    return frame, marks > marks.max() / 2
+    return frame, read_mask(path)
