@@ -22,7 +22,8 @@ def quick(monkeypatch):
     """A preset called "quick", and no search for objects, which takes most of the time of an import."""
     monkeypatch.setitem(PRESETS, "quick", Preset(10, 240 * 180, steps=60, gaussians=9000, sh_degree=1, mask_views=4))
     monkeypatch.setattr(gs.Scene, "prepare", lambda scene: None)
-    monkeypatch.setattr(building, "Outliner", lambda *_: SimpleNamespace(model=None))  # a click still loads SAM
+    unloaded = SimpleNamespace(model=None, choice=None)
+    monkeypatch.setattr(building, "given_outliner", lambda *_: unloaded)  # a click still loads SAM
 
 
 def blobs(points, colour, size):

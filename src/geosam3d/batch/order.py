@@ -9,7 +9,7 @@ from pydantic import BaseModel
 import geosam3d as gs
 from geosam3d.batch.results import JobResult, Outcome
 from geosam3d.batch.schema import SCENE, Job
-from geosam3d.toolkit import SCENE_FILE, printable
+from geosam3d.toolkit import SCENE_FILE, USE_DEFAULT, printable
 
 
 class Tools(BaseModel):
@@ -28,17 +28,17 @@ class Tools(BaseModel):
 
     def load(self) -> dict[str, Any]:
         """The plug-ins themselves. A wrong name fails here, and not in every job."""
-        is_class = self.mask_model and not self.has_mask_folder
+        is_class = self.mask_model not in (None, "", USE_DEFAULT) and not self.has_mask_folder
         if not (self.operator or is_class):
             return {}
-        from geosam3d.toolkit.plugins import check_methods, load_plugin, resolve_operator
+        from geosam3d.toolkit.plugins import check_methods, given_operator, load_plugin
 
         if is_class and ":" not in str(self.mask_model):
             raise gs.GeoSamError(f"There is no folder of masks at {self.mask_model}. Give one, or module:Class.")
         mask_model = load_plugin(str(self.mask_model)) if is_class else self.mask_model
         if is_class:
             check_methods(mask_model, "mask model", "encode", "decode")
-        return {"operator": resolve_operator(self.operator), "mask_model": mask_model}
+        return {"operator": self.operator and given_operator(self.operator), "mask_model": mask_model}
 
 
 class Order(BaseModel):
@@ -69,6 +69,8 @@ class Order(BaseModel):
             if not folder.is_dir():  # anything else would be taken for the name of a plug-in
                 raise gs.GeoSamError(f"There is no folder of masks at {folder}. Correct `mask_folder`.")
             chosen["mask_model"] = folder
+        if not self.source_is_scene:  # the batch's own scenes follow this run's settings, not the last run's
+            chosen |= {role: chosen[role] or USE_DEFAULT for role in ("mask_model", "operator")}
         return chosen
 
     def open_scene(self, **more: Any) -> "gs.Scene":

@@ -49,7 +49,9 @@ def _retire(folder: Path, ledger: Ledger, result: JobResult) -> None:
     old = folder.rename(next(place for place in places if not place.exists()))  # now nobody can save into it
     with suppress(gs.GeoSamError):
         scene = gs.Scene.open(old, device="cpu")
-        added = {name for name in files(old) if not name.startswith(("objects/", "cache/"))} - {*ledger.scene_files}
+        added = {name for name in files(old) if not name.startswith(("objects/", "cache/", "footage/masks-"))} - {
+            *ledger.scene_files
+        }
         if not added and not old.is_symlink() and all(ledger.wrote(name, scene.load(name)) for name in scene.objects):
             shutil.rmtree(old, ignore_errors=True)
             return

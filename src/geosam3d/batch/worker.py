@@ -35,7 +35,7 @@ class Work:
         with self._alone(result.errors.append), FileLock(order.folder / ".lock", timeout=PATIENCE):
             ledger = Ledger.read(order)
             update_scene(order, ledger, result, self._log)
-            scene = order.open_scene(listener=self._log)
+            scene = order.open_scene(remember=not order.source_is_scene, listener=self._log)
             inputs = input_state(order, scene)
             for warning in scene.report.warnings if scene.report else ():
                 self._log(gs.Notice(warning))

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import geosam3d as gs
 from geosam3d.cli.inspecting import describe
-from geosam3d.cli.options import Device, MaskModel, Overwrite, Preset, Sam
+from geosam3d.cli.options import Device, MaskModel, Operator, Overwrite, Preset, Sam
 from geosam3d.cli.progress import progress_bars
 from geosam3d.io.atomic import check_free
 
@@ -27,6 +27,7 @@ def reconstruct(
     device: Device = "auto",
     sam: Sam = None,
     mask_model: MaskModel = None,
+    operator: Operator = None,
 ) -> None:
     """Turn footage or a splat into a scene that is ready to click."""
     with progress_bars() as listener:
@@ -42,6 +43,7 @@ def reconstruct(
             device=device,
             sam=sam,
             mask_model=mask_model,
+            operator=operator,
             depth_prior=depth_prior,
             listener=listener,
         )

@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 import geosam3d as gs
-from geosam3d.cli.options import Device, Json, MaskModel, Operator, Overwrite, Sam, SceneFolder, Siglip
+from geosam3d.cli.options import Device, Json, MaskModel, Operator, Overwrite, Remember, Sam, SceneFolder, Siglip
 from geosam3d.cli.progress import progress_bars
 from geosam3d.io.atomic import check_free
 
@@ -19,7 +19,8 @@ def info(folder: SceneFolder, as_json: Json = False) -> None:
     if not as_json:
         print(describe(scene))
         return
-    summary = scene.store.manifest.model_dump(mode="json", include={"source", "preset", "hold_out", "seconds"})
+    shown = {"source", "preset", "hold_out", "seconds", "mask_model", "operator"}
+    summary = scene.store.manifest.model_dump(mode="json", include=shown)
     objects = [{"name": name} | _figures(scene.load(name)) for name in scene.objects]
     summary |= {"gaussians": len(scene.gaussians), "report": scene.report and asdict(scene.report), "objects": objects}
     print(json.dumps(summary, indent=1))
@@ -44,6 +45,8 @@ def describe(scene: "gs.Scene") -> str:
         ]
     else:
         rows.append(("Fit", "none: the splat was imported"))
+    choices = {"Mask model": scene.store.manifest.mask_model, "Operator": scene.store.manifest.operator}
+    rows += [(role, choice.title) for role, choice in choices.items() if choice]
     first, scale = scene.keyframes[0], scene.export.metres_per_unit
     size = f"frame {first} is {scene.camera(first).width} x {scene.camera(first).height} pixels"
     rows += [
@@ -68,6 +71,7 @@ def inventory(
     siglip: Siglip = None,
     mask_model: MaskModel = None,
     operator: Operator = None,
+    remember: Remember = False,
 ) -> None:
     """List every object in a scene, with no prompt. Sizes are length, width and height in scene units."""
     from geosam3d.export.preview import check_suffix, contact_sheet, write_pictures
@@ -77,7 +81,14 @@ def inventory(
         check_free(output, overwrite)
     with progress_bars() as listener:
         scene = gs.Scene.open(
-            folder, device=device, sam=sam, siglip=siglip, mask_model=mask_model, operator=operator, listener=listener
+            folder,
+            device=device,
+            sam=sam,
+            siglip=siglip,
+            mask_model=mask_model,
+            operator=operator,
+            remember=remember,
+            listener=listener,
         )
         items = dict(enumerate(scene.inventory(names=names, text=text), 1))
     if save is not None:

@@ -18,5 +18,8 @@ MaskModel = Annotated[
 Operator = Annotated[
     str | None, Option(metavar="NAME|module:Class", help="How labels spread. A wrong name lists the built-in ones.")
 ]
+Remember = Annotated[
+    bool, Option("--remember", help="Keep this --sam, --mask-model and --operator for later commands and the app.")
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there under that name.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]

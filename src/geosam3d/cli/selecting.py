@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 import geosam3d as gs
-from geosam3d.cli.options import Device, MaskModel, Operator, Overwrite, Preset, Sam, Siglip
+from geosam3d.cli.options import Device, MaskModel, Operator, Overwrite, Preset, Remember, Sam, Siglip
 from geosam3d.cli.progress import progress_bars
 from geosam3d.cli.prompts import parse_box, parse_click, parse_mask, parse_scribble
 from geosam3d.core.errors import PromptError
@@ -35,6 +35,7 @@ def segment(
     siglip: Siglip = None,
     mask_model: MaskModel = None,
     operator: Operator = None,
+    remember: Remember = False,
 ) -> None:
     """Select an object, save it in the scene, and draw it from several sides. Prompts can be repeated and mixed."""
     from geosam3d.export.preview import write_pictures
@@ -66,7 +67,14 @@ def segment(
             )
             source = folder
         scene = gs.Scene.open(
-            source, device=device, sam=sam, siglip=siglip, mask_model=mask_model, operator=operator, listener=listener
+            source,
+            device=device,
+            sam=sam,
+            siglip=siglip,
+            mask_model=mask_model,
+            operator=operator,
+            remember=remember,
+            listener=listener,
         )
         scene.store.check_unused(name, overwrite)
         selection = scene.segment(*prompts, level=level)

@@ -7,7 +7,10 @@ from typing import Self
 
 import numpy as np
 
+from geosam3d.core.arguments import described
 from geosam3d.core.arrays import Array
+from geosam3d.core.errors import InputError
+from geosam3d.core.selection import Selection
 
 SH_DC = 0.28209479177387814  # the constant spherical harmonic
 COLUMNS = ("means", "log_scales", "quats", "opacity_logits", "sh")
@@ -40,6 +43,8 @@ class Gaussians:
         return len(self.means)
 
     def __getitem__(self, rows: Array | slice) -> Self:
+        if isinstance(rows, str | Selection):
+            raise InputError(f"Cannot index Gaussians by {described(rows)}. Give a slice, rows, or a selection's mask.")
         extras = None if self.extras is None else self.extras[rows]
         return replace(self, **{name: getattr(self, name)[rows] for name in COLUMNS}, extras=extras)
 

@@ -16,6 +16,8 @@ import numpy as np
 
 from geosam3d.core.errors import InputError
 
+USE_DEFAULT = "default"  # in place of a model or an operator, it overrules what a scene remembers
+
 
 def load_plugin(name: str) -> Any:
     """An instance of `module:Class` or `path/file.py:Class`, made without arguments."""

@@ -6,9 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from geosam3d.core.arguments import described
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import PromptError
 from geosam3d.core.prompts import Prompt
+
+_COMBINE = "Load a saved object with scene.load(name), or give a selection"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +31,12 @@ class Selection:
 
     def edited(self, probability: Array) -> "Selection":
         """This selection with other values, which its prompts no longer describe."""
-        return replace(self, probability=probability.astype(np.float32), prompts=())
+        if np.shape(probability) != self.probability.shape:
+            raise PromptError(
+                f"A selection's values cannot be {described(probability)}. Give one for each of the scene's "
+                f"{len(self.probability)} Gaussians."
+            )
+        return replace(self, probability=np.array(probability, np.float32), prompts=())
 
     def __invert__(self) -> "Selection":
         return self.edited(np.where(self.probability == 0.5, 1, 1 - self.probability))
@@ -40,10 +48,27 @@ class Selection:
         return self._combined(other, np.minimum)
 
     def __sub__(self, other: "Selection") -> "Selection":
+        check_selection(other, _COMBINE)
         return self & ~other
 
     def _combined(self, other: "Selection", operation: Callable[[Array, Array], Array]) -> "Selection":
+        check_selection(other, _COMBINE)
         if other.scene_key != self.scene_key:
             raise PromptError("These selections belong to different scenes. Combine selections of one scene.")
         weaker = min(self, other, key=lambda selection: selection.confidence)
         return weaker.edited(operation(self.probability, other.probability))
+
+
+SelectionOrName = Selection | str  # the name of a saved object
+
+
+def check_selection(value: object, remedy: str) -> None:
+    if isinstance(value, Selection):
+        return
+    if hasattr(value, "selection"):
+        hint = "an inventory's item has one as item.selection"
+    elif isinstance(value, np.ndarray):
+        hint = "pass the selection itself, not its mask, or make one with selection.edited(values)"
+    else:
+        hint = "scene.segment makes one from prompts"
+    raise PromptError(f"Cannot use {described(value)} as a selection. {remedy}: {hint}.")

@@ -97,6 +97,7 @@ class CaptureBench(Bench):
             with meter.running("Reading"):
                 build(listener=listen)
             gc.collect()  # the scene that `reconstruct` opened
+        mask_model = mask_model or "default"  # whatever an earlier run left the scene to remember
         self.catalogue = Catalogue.open(folder, setup.device, setup.sam, setup.siglip, mask_model, None, listener)
         self.capture = self.catalogue.capture
         self.scene, self.up, self.device = Scene(self.catalogue), self.capture.upright[2], self.capture.device

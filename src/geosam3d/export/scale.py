@@ -1,6 +1,7 @@
 """The user's known length, kept in the scene as the number of metres in one of its units."""
 
 import math
+from numbers import Real
 
 from pydantic import BaseModel, Field
 
@@ -26,8 +27,8 @@ def read_scale(store: SceneStore) -> float | None:
 
 def write_scale(store: SceneStore, metres: float, units: float, overwrite: bool) -> float:
     """Record that a length of `units` in the scene is `metres` long."""
-    if not (math.isfinite(metres) and metres > 0):
-        raise InputError(f"{metres} cannot be a length. Give a number of metres above zero, as in 0.12.")
+    if not (isinstance(metres, Real) and math.isfinite(metres) and metres > 0):
+        raise InputError(f"{metres!r} cannot be a length. Give a number of metres above zero, as in 0.12.")
     if not (units > 0 and 1e-12 < metres / units < 1e12):
         raise InputError("That length is next to nothing in the scene, or in metres. Measure something larger.")
     if not overwrite and read_scale(store):

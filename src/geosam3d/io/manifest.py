@@ -23,6 +23,20 @@ def printable(text: object) -> str:
 Text = Annotated[str, BeforeValidator(printable)]
 
 
+class Choice(BaseModel):
+    """A mask model or an operator other than the default. It holds no path, and nothing that could be imported."""
+
+    model_config = ConfigDict(frozen=True)
+
+    kind: Text  # "built-in", "hub", "masks", "weights" or "plug-in"
+    name: Text  # the operator's or the hub's name, a digest of the masks, nothing, or the class's name
+
+    @property
+    def title(self) -> str:
+        folders = {"masks": "a folder of masks", "weights": "a folder of SAM weights"}
+        return f"the plug-in {self.name}" if self.kind == "plug-in" else folders.get(self.kind, self.name)
+
+
 class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
@@ -38,6 +52,8 @@ class Manifest(BaseModel):
     seconds: dict[Text, float]  # by stage
     up: tuple[float, float, float] = (0, 0, 1)  # of unit length, in the scene's coordinates
     scale: float = Field(default=1, gt=0)  # the median depth of the views, in scene units
+    mask_model: Choice | None = None
+    operator: Choice | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:

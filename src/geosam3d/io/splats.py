@@ -7,6 +7,7 @@ from types import ModuleType
 
 import numpy as np
 
+from geosam3d.core.arguments import as_path, check_type
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
 from geosam3d.core.gaussians import Gaussians
@@ -25,7 +26,7 @@ def read_splat(path: str | Path) -> Gaussians:
 
     Rows and values are as stored. Only glTF's coordinates are turned, half round Z, which `write_splat` undoes.
     """
-    path = Path(path)
+    path = as_path(path)
     with reading(path):
         kind = _kind(path)
         if kind != ".ply" and kind not in _MODULES:
@@ -38,7 +39,8 @@ def read_splat(path: str | Path) -> Gaussians:
 
 def write_splat(path: str | Path, gaussians: Gaussians) -> None:
     """Write or replace a PLY, .compressed.ply, SPZ, .splat or GLB. Only a plain PLY keeps every value exactly."""
-    path = Path(path)
+    path = as_path(path)
+    check_type(gaussians, Gaussians, "What is written", "Give Gaussians, such as scene.export.extract(selection).")
     kind = path.suffix.lower()
     if kind not in WRITABLE:
         raise InputError(f"{path} does not end in a splat format that can be written. Use {', '.join(WRITABLE)}.")

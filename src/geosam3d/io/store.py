@@ -3,27 +3,30 @@
 import hashlib
 import os
 import re
+import shutil
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tokenize import TokenError
 
 from filelock import FileLock, Timeout
 
+from geosam3d.core.arguments import check_type
 from geosam3d.core.errors import GeoSamError, InputError, SceneError
 from geosam3d.core.gaussians import COLUMNS, Gaussians
 from geosam3d.core.selection import Selection
 from geosam3d.io.atomic import OVERWRITE
 from geosam3d.io.footage import Footage, open_footage
-from geosam3d.io.manifest import Manifest
+from geosam3d.io.manifest import Choice, Manifest
 from geosam3d.io.objects import read_name, read_object, write_object
 
 MANIFEST, GAUSSIANS, POSES, FOOTAGE = "scene.json", "gaussians.ply", "cameras.npz", "footage"
 EXPOSURE, OBJECTS, CACHE, LOCK, BUILDING = "exposure.npz", "objects", "cache", ".lock", ".building"
 CONTENTS = (OBJECTS, CACHE, FOOTAGE, GAUSSIANS, POSES, EXPOSURE)
+MASKS = f"{FOOTAGE}/masks-"  # and a digest: the copy of a folder of masks
 PATIENCE = 60  # seconds to wait for another process before a change to the objects is refused
 MAX_NAME = 200
 DAMAGE = (
@@ -101,9 +104,32 @@ class SceneStore:
         """Note how long a stage took, the first time. A scene that is read-only goes without."""
         if stage not in self.manifest.seconds:
             with suppress(GeoSamError), self._changing():
-                update = {"seconds": self.manifest.seconds | {stage: round(seconds, 2)}}
-                self.manifest = self.manifest.model_copy(update=update)
-                self.manifest.write(self.folder / MANIFEST)
+                self._update_manifest({"seconds": self.manifest.seconds | {stage: round(seconds, 2)}})
+
+    def record_choices(self, choices: dict[str, Choice | None]) -> None:
+        """Set the manifest's `mask_model` or `operator`, and drop a copy of masks that is no longer used."""
+        with self._changing():
+            self._update_manifest(choices)
+            used = self.manifest.mask_model and self.folder / f"{MASKS}{self.manifest.mask_model.name}"
+            for copy in self.folder.glob(f"{MASKS}*"):
+                if copy != used:
+                    shutil.rmtree(self.path(f"{FOOTAGE}/{copy.name}"), ignore_errors=True)
+
+    def keep_masks(self, key: str, write: Callable[[Path], None]) -> None:
+        """Have `write` fill the scene's folder for the masks with this digest, unless it is there."""
+        folder, draft = self.path(f"{MASKS}{key}"), self.path(f"{MASKS}partial")
+        if not folder.is_dir():
+            with self._changing():
+                shutil.rmtree(draft, ignore_errors=True)
+                write(draft)
+                draft.rename(folder)
+
+    def masks_folder(self, key: str) -> Path:
+        if not (key.isalnum() and (folder := self.path(f"{MASKS}{key}")).is_dir()):
+            raise SceneError(f"{self.folder} has lost its copy of its masks. Give them with --mask-model --remember.")
+        for file in (*folder.glob("*"), *folder.glob("*/*")):
+            self.path(file.relative_to(self.folder).as_posix())
+        return folder
 
     def object_names(self) -> list[str]:
         names = []
@@ -158,6 +184,11 @@ class SceneStore:
                 raise SceneError(f"{self.folder} was rebuilt since it was opened. Open it again, and segment there.")
             yield
 
+    def _update_manifest(self, fields: Mapping[str, object]) -> None:
+        """On top of what other processes have recorded since the scene was opened."""
+        self.manifest = SceneStore(self.folder).manifest.model_copy(update=fields)
+        self.manifest.write(self.folder / MANIFEST)
+
     def _existing(self, name: str) -> str:
         if not self.path(_object_file(name)).exists():
             known = ", ".join(map(repr, self.object_names())) or "none yet"
@@ -171,13 +202,19 @@ def _is_name(name: str) -> bool:
     )
 
 
+def _check_is_text(name: str) -> None:
+    check_type(name, str, "An object's name", 'Give text, as in scene.save("mug", selection).')
+
+
 def check_name(name: str) -> None:
+    _check_is_text(name)
     if not _is_name(name):
         raise InputError(f"An object's name needs 1 to {MAX_NAME} characters and no control codes. Choose another.")
 
 
 def _object_file(name: str) -> str:
     """A file name that is safe everywhere. The digest keeps apart names that a file system would confuse."""
+    _check_is_text(name)
     name = unicodedata.normalize("NFC", name)
     readable = re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-") or "object"
     return f"{OBJECTS}/{readable}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}.npz"

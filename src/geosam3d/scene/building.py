@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Callable, Sequence
+from numbers import Integral
 from pathlib import Path
 
 import numpy as np
 
+from geosam3d.core.arguments import as_path, check_listener, check_type
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
 from geosam3d.core.progress import Listener, Notice, Progress, silent
@@ -15,13 +17,13 @@ from geosam3d.io.store import digest, gaussians_key
 from geosam3d.io.workshop import LAST_STAGE, Workshop, is_built, open_workshop
 from geosam3d.models import DepthAnything, MaskModel, resolve_device
 from geosam3d.propagate import Operator
-from geosam3d.propagate.operators import resolve_operator
 from geosam3d.recon.importing import import_splat
 from geosam3d.recon.pipeline import fit_scene
 from geosam3d.recon.presets import preset_named
 from geosam3d.recon.product import Product
 from geosam3d.render.device import render_device
-from geosam3d.scene.outliner import Outliner, model_key
+from geosam3d.scene.choices import given_operator, given_outliner
+from geosam3d.scene.outliner import model_key
 from geosam3d.scene.scene import Scene
 
 
@@ -48,24 +50,36 @@ def reconstruct(
     scene and its objects, once the new one is whole. `cameras` adds poses to a splat, and `images` is the folder of
     the posed photos. `up`, such as "-y" or a vector, settles which way is up in a splat or posed data. `sam` and
     `depth_prior` are hub names or folders. `mask_model` and `operator` are as in `Scene.open`.
+    The scene remembers them and `sam`.
     """
-    folder, found, device = Path(scene), open_source(source, cameras, images), resolve_device(device)
+    folder, device = as_path(scene, "The scene"), resolve_device(device)
+    cameras, images = (None if path is None else as_path(path) for path in (cameras, images))
+    found = open_source(as_path(source, "The source"), cameras, images)
+    check_listener(listener)
+    check_type(preset, str, "The preset", "Give its name.")
+    check_type(hold_out, Integral, "`hold_out`", "Give 0 for none, or n to keep every nth frame out of the fit.")
+    check_type(depth_prior, str | Path | None, "`depth_prior`", "Give a hub name or a folder.")
     preset_named(preset)
+    hold_out = int(hold_out)
     if hold_out < 0 or hold_out == 1:
         raise InputError(f"hold_out={hold_out} leaves nothing to fit. Give 0 for none, or 2 or more.")
     if up is not None and not (found.splat or found.given):
         raise InputError("Footage has no coordinates of its own, and its scene always has +Z up. Leave out `up`.")
     direction = None if up is None else _direction(up)
-    operator = resolve_operator(operator)
+    operator = given_operator(operator) if operator else None
 
     def check_models() -> None:
         """Missing weights and masks that do not fit fail now, not after a minute's work."""
         nonlocal mask_model
-        model = Outliner(sam, mask_model or None, device, lambda: _frame_sizes(found)).model
-        mask_model = model if mask_model else None  # so that the user's own is loaded once
+        outliner = given_outliner(sam, mask_model, device, lambda: _frame_sizes(found))
+        model = outliner.model
+        if outliner.choice and outliner.choice.kind == "plug-in":
+            mask_model = model  # so that it is loaded once
 
     _build(found, folder, preset, hold_out, overwrite, direction, device, check_models, depth_prior, listener)
-    opened = Scene.open(folder, device=device, sam=sam, mask_model=mask_model, operator=operator, listener=listener)
+    opened = Scene.open(
+        folder, device=device, sam=sam, mask_model=mask_model, operator=operator, remember=True, listener=listener
+    )
     start = time.perf_counter()
     opened.prepare()
     opened.store.record_seconds(LAST_STAGE, time.perf_counter() - start)

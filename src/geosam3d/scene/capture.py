@@ -6,12 +6,13 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from geosam3d.core.arguments import described
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import CaptureError, InputError, SceneError
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.prompts import Frame
-from geosam3d.core.selection import Selection
+from geosam3d.core.selection import Selection, SelectionOrName, check_selection
 from geosam3d.features.nodes import Nodes
 from geosam3d.io.atomic import load_arrays
 from geosam3d.io.footage import Footage
@@ -115,7 +116,9 @@ class Capture:
 
     def _checked(self, frame: int) -> int:
         if not isinstance(frame, int | np.integer) or not 0 <= frame < self.poses.frames_total:
-            raise InputError(f"There is no frame {frame!r}. Choose one from 0 to {self.poses.frames_total - 1}.")
+            raise InputError(
+                f"There is no frame {described(frame)}. Choose one from 0 to {self.poses.frames_total - 1}."
+            )
         return int(frame)
 
     def _locate(self, frame: int) -> Camera:
@@ -157,12 +160,16 @@ class Capture:
             return self.footage.read(frames, max_pixels)
         return ((frame, self.render(frame, max_pixels)) for frame in frames)
 
-    def render_mask(self, selection: Selection, frame: Frame) -> Array:
+    def render_mask(self, selection: SelectionOrName, frame: Frame) -> Array:
+        mask = self.own(selection).mask
         view = rasterize(self.gaussians, self.camera(frame), device=self.device)
-        return np.asarray(to_masks(view, self.own(selection).mask)[0])
+        return np.asarray(to_masks(view, mask)[0])
 
-    def own(self, selection: Selection) -> Selection:
-        """`selection`, if it was made for these Gaussians."""
+    def own(self, selection: SelectionOrName) -> Selection:
+        """`selection` or the saved object of that name, if it was made for these Gaussians."""
+        if isinstance(selection, str):
+            selection = self.store.load_object(selection)
+        check_selection(selection, "Give a saved object's name, or a selection")
         fits = selection.probability.shape == (len(self.gaussians),)
         if not fits or selection.scene_key != self.store.manifest.gaussians_key:
             raise SceneError("This object was made in another scene, whose Gaussians differ. Segment it again here.")

@@ -13,7 +13,6 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import InputError, PromptError
-from geosam3d.core.plugins import plugin_key
 from geosam3d.core.progress import Listener, Progress
 from geosam3d.core.selection import Selection
 from geosam3d.features import naming
@@ -28,10 +27,10 @@ from geosam3d.io.atomic import load_arrays, save_arrays
 from geosam3d.io.store import CACHE, DAMAGE, SceneStore, digest
 from geosam3d.models import ImageTextModel, MaskModel, Siglip, resolve_device
 from geosam3d.propagate import Cloud, Operator
-from geosam3d.propagate.operators import DEFAULT, OPERATORS, resolve_operator
 from geosam3d.recon.presets import preset_named
 from geosam3d.render.device import render_device
 from geosam3d.scene.capture import Capture
+from geosam3d.scene.choices import Choices
 from geosam3d.scene.outliner import Outliner, model_key
 from geosam3d.segment.asking import Asker
 from geosam3d.segment.checks import check_text
@@ -63,16 +62,13 @@ class Catalogue:
     def __init__(
         self,
         capture: Capture,
-        outliner: Outliner,
-        operator: Operator,
+        choices: Choices,
         siglip: str | Path | None,
         device: str,
         listener: Listener,
     ) -> None:
         self.capture, self._device, self._listener = capture, device, listener
-        self.outliner, self.operator, self._siglip = outliner, operator, siglip or Siglip.DEFAULT
-        # `VERSION` speaks for the default operator, so an upgrade that only rewords its file keeps every cache.
-        self.operator_key = DEFAULT if operator == OPERATORS[DEFAULT] else plugin_key(operator)
+        self.choices, self._siglip = choices, siglip or Siglip.DEFAULT
         self.names_key = model_key(self._siglip)
         self._lock = threading.RLock()
         self.match = lru_cache(256)(self._match)
@@ -90,8 +86,19 @@ class Catalogue:
     ) -> Self:
         store, device = SceneStore(path.absolute()), resolve_device(device)
         capture = Capture(store, render_device(device, listener))
-        outliner = Outliner(sam, mask_model, device, lambda: capture.frame_sizes)
-        return cls(capture, outliner, resolve_operator(operator), siglip, device, listener)
+        return cls(capture, Choices(capture, sam, mask_model, operator, device), siglip, device, listener)
+
+    @property
+    def outliner(self) -> Outliner:
+        return self.choices.outliner
+
+    @property
+    def operator(self) -> Operator:
+        return self.choices.operator
+
+    @property
+    def operator_key(self) -> str:
+        return self.choices.operator_key
 
     @cached_property
     def asker(self) -> Asker:

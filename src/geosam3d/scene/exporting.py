@@ -6,18 +6,19 @@ from fractions import Fraction
 from functools import cached_property, lru_cache, reduce
 from operator import or_
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import cv2
 import numpy as np
 
+from geosam3d.core.arguments import as_path, check_count, check_listener, check_type, described
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import CaptureError, InputError, PromptError
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.progress import Listener, Notice, Progress, silent
 from geosam3d.core.prompts import Box3D, Click, Text
-from geosam3d.core.selection import Selection
+from geosam3d.core.selection import Selection, SelectionOrName
 from geosam3d.export.bounds import corners
 from geosam3d.export.colmap import write_colmap
 from geosam3d.export.datasets import Clip, write_dataset
@@ -43,8 +44,8 @@ if TYPE_CHECKING:
 
     from geosam3d.scene.scene import Scene
 
-One = Selection | str  # a selection, or a saved object's name
-Objects = One | Iterable[str] | Mapping[str, Selection] | None  # None: all that are saved
+One = SelectionOrName
+Objects = One | Iterable[str] | Mapping[str, One] | None  # None: all that are saved
 _ARBITRARY = "The scale is arbitrary. For metres, give one known length: geosam3d scale SCENE --help"
 
 
@@ -79,20 +80,21 @@ class Exporter:
         `upright` stands the objects on the origin, as meshes always are, and `up` overrides the format's up axis.
         `merge` adds other scenes to a training set. `listener` hears the progress, and notices for the user.
         """
-        path = Path(path)
+        check_type(kind, str | None, "The kind", 'It comes first, as in write("ply", "mug", "mug.ply").')
+        check_listener(listener)
+        path, others = as_path(path), _exporters_of(merge)
         chosen = kind_for(kind, path)
         key = chosen.key
-        if merge and key not in DATASETS:
+        if others and key not in DATASETS:
             raise InputError(f"Scenes cannot be merged into {key!r}. Merge them into {', '.join(DATASETS)}.")
-        if up is not None and up not in FROM_Z_UP:
+        if up is not None and up not in tuple(FROM_Z_UP):
             raise InputError(f"Up cannot be {up!r}. Choose one of {', '.join(FROM_Z_UP)}.")
-        if not isinstance(stride, int) or stride < 1:
-            raise InputError(f"The stride cannot be {stride!r}. Give a whole number of frames, from 1.")
-        for exporter in (self, *(scene.export for scene in merge)):
+        check_count(stride, "The stride", 1)
+        for exporter in (self, *others):
             check_target(exporter._capture.store, path, chosen.folder, overwrite)
 
         if key in DATASETS:
-            clips = self._clips(objects, [scene.export for scene in merge], stride, listener)
+            clips = self._clips(objects, others, stride, listener)
             with replacing_folder(path) as folder:
                 write_dataset(folder, key, clips, listener)
         elif key in ("labels", "overlay", "preview", "turntable"):
@@ -135,15 +137,19 @@ class Exporter:
         self, objects: Objects = None, *, stride: int = 1, listener: Listener = silent
     ) -> Iterator[tuple[Shot, list[Outline]]]:
         """Each frame that has a camera, with the objects that show in it. Their edges follow the photo's."""
+        check_count(stride, "The stride", 1)
         return self._tracer(self._named(objects)).traced(shot for shot in self._shots(stride, listener) if shot.camera)
 
     def turntable(self, selection: One, frames: int = 48, side: int = 400, *, trim: bool | None = None) -> list[Array]:
         """(side, side, 3) uint8 pictures of the object alone, along the arc from which it was filmed."""
+        check_count(frames, "The number of frames", 1)
+        check_count(side, "The side", 1)
         return side_views(self._subject(selection, trim), frames, side)
 
     def preview(self, selection: One, side: int = 360, *, trim: bool | None = None) -> Array:
         """One picture: the object in a source frame, then alone from four sides. Untrimmed, it is far quicker."""
-        capture, (selection,) = self._capture, self._named(selection).values()
+        check_count(side, "The side", 1)
+        capture, selection = self._capture, self._capture.own(selection)
         subject = self._subject(selection, trim)
         if not subject.trimmed:
             subject = Subject(
@@ -281,16 +287,17 @@ class Exporter:
         if isinstance(point, Click):
             check_prompts((point,), capture.size)
             return point_under(point, capture.camera(point.frame), capture.gaussians, capture.device)
-        if np.shape(point) != (3,) or not np.isfinite(point).all():
-            raise InputError(f"{point!r} is not a point. Give a Click, or three scene coordinates.")
-        return np.array(point, float)
+        with suppress(TypeError, ValueError):
+            if (place := np.array(point, float)).shape == (3,) and np.isfinite(place).all():
+                return place
+        raise InputError(f"{point!r} is not a point. Give a Click, or three scene coordinates.")
 
     def _named(self, objects: Objects) -> dict[str, Selection]:
         store = self._capture.store
-        if isinstance(objects, Selection):
-            named = {"object": objects}
-        elif isinstance(objects, Mapping):
-            named = dict(objects)
+        if isinstance(objects, Mapping):
+            named = {name: self._capture.own(each) for name, each in objects.items()}
+        elif _is_row_mask(objects) or not isinstance(objects, Iterable | None):
+            named = {"object": self._capture.own(cast(Selection, objects))}
         else:
             names = store.object_names() if objects is None else [objects] if isinstance(objects, str) else [*objects]
             if not all(isinstance(name, str) for name in names):
@@ -317,6 +324,17 @@ class Exporter:
     @cached_property
     def _cameras(self) -> list[Camera]:
         return [self._capture.camera(frame) for frame in self._capture.keyframes]
+
+
+def _is_row_mask(objects: object) -> bool:
+    return isinstance(objects, np.ndarray) and objects.dtype.kind in "biuf"
+
+
+def _exporters_of(scenes: Sequence["Scene"]) -> list[Exporter]:
+    exporters = [getattr(scene, "export", None) for scene in scenes] if isinstance(scenes, Iterable) else [None]
+    if not all(isinstance(each, Exporter) for each in exporters):
+        raise InputError(f"Cannot merge {described(scenes)}. Give a list of open scenes, as in [Scene.open(path)].")
+    return cast(list[Exporter], exporters)
 
 
 def _union(named: dict[str, Selection]) -> Selection:

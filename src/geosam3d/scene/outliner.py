@@ -5,8 +5,10 @@ from functools import cached_property
 from pathlib import Path
 from weakref import WeakValueDictionary
 
+from geosam3d.core.arguments import as_path
 from geosam3d.core.errors import InputError
 from geosam3d.core.plugins import check_methods, load_plugin, plugin_key
+from geosam3d.io.manifest import Choice
 from geosam3d.io.store import digest
 from geosam3d.models import MaskModel, Sam2
 
@@ -26,10 +28,14 @@ class Outliner:
     ) -> None:
         self._sam, self._device = sam or Sam2.DEFAULT, device
         self._own: MaskModel | None = None
+        self.folder: Path | None = None  # of masks
+        self.masks_key = ""  # follows the folder's contents
         if isinstance(mask_model, str | Path) and Path(mask_model).is_dir():
             from geosam3d.models.mask_folder import MaskFolder
 
-            self._own = MaskFolder(Path(mask_model), frame_sizes())
+            self.folder = Path(mask_model)
+            self._own = masks = MaskFolder(self.folder, frame_sizes())
+            self.masks_key = digest(masks.frames, masks.cache_key)
         elif isinstance(mask_model, str | Path):
             if not str(mask_model).rpartition(":")[2].isidentifier() or ":" not in str(mask_model):
                 raise InputError(
@@ -48,6 +54,17 @@ class Outliner:
             return self._own
         key = self.key, self._device
         return _in_use.get(key) or _in_use.setdefault(key, Sam2(self._sam, self._device))
+
+    @property
+    def choice(self) -> Choice | None:
+        """How a scene remembers it. None for the default."""
+        if self.folder:
+            return Choice(kind="masks", name=self.masks_key)
+        if self._own is not None:
+            return Choice(kind="plug-in", name=type(self._own).__name__)
+        if isinstance(self._sam, Path) or as_path(self._sam).is_dir() or as_path(self._sam).is_absolute():
+            return Choice(kind="weights", name="")
+        return None if self._sam == Sam2.DEFAULT else Choice(kind="hub", name=self._sam)
 
     @property
     def frames(self) -> list[int] | None:

@@ -7,6 +7,7 @@ from typing import Self, get_args
 
 import numpy as np
 
+from geosam3d.core.arguments import as_path, check_count, check_listener, check_type
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import PromptError
@@ -14,24 +15,28 @@ from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.progress import Listener, silent
 from geosam3d.core.prompts import Box3D, Frame, Lasso, Mask, Prompt
 from geosam3d.core.report import QualityReport
-from geosam3d.core.selection import Selection
+from geosam3d.core.selection import Selection, SelectionOrName
 from geosam3d.export.bounds import oriented_box
 from geosam3d.features.index import VERSION
-from geosam3d.io.store import digest
+from geosam3d.io.store import check_name, digest
 from geosam3d.models import MaskModel
 from geosam3d.propagate import Operator
 from geosam3d.scene.catalogue import Catalogue, Item
 from geosam3d.scene.exporting import Exporter
-from geosam3d.segment.checks import check_prompts, is_positive
+from geosam3d.segment.checks import check_prompts, check_region, check_text, is_positive
 from geosam3d.segment.confidence import assess
 from geosam3d.segment.editing import dilate, inside_region
 from geosam3d.segment.segmenter import Draft, Level
 
 
 class Scene:
-    """Gaussians with their cameras and named objects. Wherever a frame is taken, a `Camera` is taken too."""
+    """Gaussians with their cameras and named objects.
+
+    Wherever a frame is taken, a `Camera` is taken too, and wherever a selection is, a saved object's name.
+    """
 
     def __init__(self, catalogue: Catalogue) -> None:
+        check_type(catalogue, Catalogue, "The argument of Scene()", "Open a scene folder with Scene.open(path).")
         self.store, self._capture, self._catalogue = catalogue.capture.store, catalogue.capture, catalogue
 
     @classmethod
@@ -44,14 +49,22 @@ class Scene:
         siglip: str | Path | None = None,
         mask_model: str | Path | MaskModel | None = None,
         operator: str | Operator | None = None,
+        remember: bool = False,
         listener: Listener = silent,
     ) -> Self:
         """Open a scene folder. `sam` and `siglip` are hub names or folders of weights.
 
         `mask_model` stands in for SAM: a folder of masks, "module:Class" or an instance. `operator` turns evidence
-        into labels: a name in `propagate.operators.OPERATORS`, "module:Class" or an instance.
+        into labels: a name in `propagate.operators.OPERATORS`, "module:Class" or an instance. Left out, they are the
+        scene's own, and "default" overrules those. With `remember`, the ones given become the scene's own.
         """
-        return cls(Catalogue.open(Path(path), device, sam, siglip, mask_model, operator, listener))
+        check_listener(listener)
+        check_type(siglip, str | Path | None, "`siglip`", "Give a hub name or a folder.")
+        catalogue = Catalogue.open(as_path(path, "The scene"), device, sam, siglip, mask_model, operator, listener)
+        if remember:
+            catalogue.choices.remember()
+        catalogue.choices.announce(listener)
+        return cls(catalogue)
 
     @property
     def gaussians(self) -> Gaussians:
@@ -102,13 +115,16 @@ class Scene:
 
     def pictures(self, frames: Iterable[int], max_pixels: int | None = None) -> Iterator[tuple[int, Array]]:
         """Many source frames in one pass, in ascending order, each with its number."""
+        check_type(frames, Iterable, "The frames", "Give a list of frame numbers, or use `picture` for one.")
+        if max_pixels is not None:
+            check_count(max_pixels, "`max_pixels`", 1)
         return self._capture.pictures(frames, max_pixels)
 
     def render(self, frame: Frame) -> Array:
         """(H, W, 3) uint8, with the frame's exposure and lens distortion."""
         return self._capture.render(frame)
 
-    def render_mask(self, selection: Selection, frame: Frame) -> Array:
+    def render_mask(self, selection: SelectionOrName, frame: Frame) -> Array:
         """(H, W) bool: where the selection shows, from the Gaussians alone."""
         return self._capture.render_mask(selection, frame)
 
@@ -131,10 +147,13 @@ class Scene:
 
     def find(self, text: str) -> list[Selection]:
         """Every object that `text` names, the best match first."""
+        check_text(text)
         return [self._candidate(candidate) for candidate in self._catalogue.match(text)]
 
     def inventory(self, *, names: bool = False, text: str | None = None) -> list[Item]:
         """All the objects, or those that `text` names, largest first. `names` adds a model's guess at each name."""
+        if text is not None:
+            check_text(text)
         catalogue, items = self._catalogue, []
         labels = catalogue.looks.labels if names else [None] * len(catalogue.objects)
         wanted = catalogue.objects if text is None else catalogue.match(text)
@@ -152,34 +171,36 @@ class Scene:
                 )
         return items
 
-    def distance(self, selection: Selection) -> Array:
+    def distance(self, selection: SelectionOrName) -> Array:
         """(N,) geodesic distance from the selection's clicks, or from its middle. Object borders lengthen it."""
-        nodes = self._capture.nodes
-        distances = nodes.spread(
-            self._catalogue.segmenter.distance(selection.prompts, nodes.mean(self._capture.own(selection).mask))
-        )
+        nodes, selection = self._capture.nodes, self._capture.own(selection)
+        distances = nodes.spread(self._catalogue.segmenter.distance(selection.prompts, nodes.mean(selection.mask)))
         return np.where(nodes.owners < len(nodes), distances, np.inf)
 
     def select(self, region: Lasso | Box3D) -> Selection:
         """Exactly the Gaussians in `region`, to join to a selection or subtract from it."""
+        check_region(region)
         return Selection(inside_region(self._capture, region).astype(np.float32), self.store.manifest.gaussians_key)
 
-    def grow(self, selection: Selection, steps: int = 1) -> Selection:
+    def grow(self, selection: SelectionOrName, steps: int = 1) -> Selection:
         """Add `steps` rings of neighbouring Gaussians."""
+        selection = self._capture.own(selection)
+        check_count(steps, "The number of steps", 0)
         return selection.edited(
-            dilate(self._capture.own(selection).probability, self._capture.nodes, self._catalogue.cloud.graph(), steps)
+            dilate(selection.probability, self._capture.nodes, self._catalogue.cloud.graph(), steps)
         )
 
-    def shrink(self, selection: Selection, steps: int = 1) -> Selection:
+    def shrink(self, selection: SelectionOrName, steps: int = 1) -> Selection:
         """Take `steps` rings off, wherever the selection touches something else."""
-        return ~self.grow(~selection, steps)
+        return ~self.grow(~self._capture.own(selection), steps)
 
     @property
     def objects(self) -> list[str]:
         """The names of the saved objects."""
         return self.store.object_names()
 
-    def save(self, name: str, selection: Selection, *, overwrite: bool = False) -> None:
+    def save(self, name: str, selection: SelectionOrName, *, overwrite: bool = False) -> None:
+        check_name(name)
         self.store.save_object(name, self._capture.own(selection), overwrite)
 
     def load(self, name: str) -> Selection:

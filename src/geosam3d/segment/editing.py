@@ -33,8 +33,6 @@ def inside_region(scene: SceneView, region: Lasso | Box3D) -> Array:
 
 def dilate(probability: Array, nodes: Nodes, graph: Graph, steps: int) -> Array:
     """Let each Gaussian take the highest value among its neighbours, `steps` times."""
-    if steps < 0:
-        raise PromptError(f"Cannot grow or shrink by {steps} steps. Give 0 or more.")
     neighbours = graph.neighbours(list(range(6)))
     grown = nodes.mean(probability)
     for _ in range(steps):

@@ -1,6 +1,7 @@
 """Public helpers for programs built on the API: the rules for names and files that the package itself keeps."""
 
 from geosam3d.core.errors import ModelError, SceneError
+from geosam3d.core.plugins import USE_DEFAULT
 from geosam3d.export.kinds import kind_for
 from geosam3d.export.targets import slug
 from geosam3d.io.atomic import replacing
@@ -10,6 +11,7 @@ from geosam3d.io.store import check_name, digest
 
 __all__ = [
     "SCENE_FILE",
+    "USE_DEFAULT",
     "ModelError",
     "SceneError",
     "check_name",
