@@ -51,6 +51,33 @@ def resaved(**dialect):
     return "".join(lines)
 
 
+def test_merge_keys_share_settings_and_a_captures_own_keys_win(read):
+    text = """
+quick: &quick {preset: draft, stride: 5}
+captures:
+  - &first {<<: *quick, source: a.mp4, hold_out: 8}
+  - source: b.mp4
+    <<: [{stride: 2}, *first]
+"""
+    jobs = [(job.job, job.preset, job.stride, job.hold_out) for job in read("m.yaml", text)]
+    assert jobs == [("a", "draft", 5, 8), ("b", "draft", 2, 8)]
+    with pytest.raises(gs.GeoSamError, match="takes a mapping"):
+        read("m.yaml", "- {<<: first, source: a.mp4}")
+
+
+@pytest.mark.parametrize("path", [r"C:\Users\a b\new.mp4", r"\\server\share\take.mp4"])
+def test_a_path_pasted_with_its_quotes_is_the_same_path(read, path):
+    entry = {"source": path, "objects": {"mug": {"mask": f"3:{path}"}}}
+    pasted = {
+        "m.csv": f'source,object,mask\n"""{path}""",mug,"3:""{path}"""\n{path},,',
+        "m.json": captures({"source": f'"{path}"', "objects": {"mug": {"mask": f'3:"{path}"'}}}),
+        "m.yaml": f'- source: "{path}"\n  objects:\n    mug:\n      mask: 3:"{path}"',
+        "escaped.yaml": captures(entry),
+    }
+    expected = read("plain.json", captures(entry))
+    assert {name: read(name, text) for name, text in pasted.items()} == dict.fromkeys(pasted, expected)
+
+
 def test_a_sheet_means_what_it_says(read, tmp_path):
     first, second = read("m.csv", SHEET)
     assert (first.source, first.folder_name) == (tmp_path / "clips" / "a.mp4", "clips-a")

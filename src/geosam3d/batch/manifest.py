@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
@@ -13,10 +13,12 @@ from pydantic import ValidationError
 import geosam3d as gs
 from geosam3d.batch.schema import Export, Job, Prompts, Settings, given
 from geosam3d.batch.sheet import Draft, read_sheet
-from geosam3d.toolkit import printable
+from geosam3d.batch.yaml_text import read_yaml, without_repeats
+from geosam3d.toolkit import as_path, printable, unquoted
 
 MOST_PROBLEMS = 30  # that are listed
 _SHEETS = (".csv", ".tsv")
+_SECTIONS = ("captures", "defaults")
 S = TypeVar("S", bound=Settings)
 
 
@@ -24,7 +26,7 @@ def read_manifest(
     manifest: str | Path, *, preset: str | None = None, exports: Sequence[str] | None = None
 ) -> list[Job]:
     """Raises an error that lists the mistakes. `preset` and `exports` take the place of the manifest's defaults."""
-    path, overrides = Path(manifest), {"preset": preset, "exports": exports}
+    path, overrides = as_path(manifest, "The manifest"), {"preset": preset, "exports": exports}
     problems: list[str] = []
     jobs: dict[str, tuple[Job, str]] = {}
     try:
@@ -65,43 +67,17 @@ def _text(path: Path) -> str:
         raise gs.GeoSamError("It is not UTF-8 text. Save it as UTF-8; in Excel, choose CSV UTF-8.") from error
 
 
-def _without_repeats(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
-    """Parsers keep the last of two equal keys, which would lose an object."""
-    found: dict[Any, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise ValueError(f"{key!r} is given twice in one entry")
-        found[key] = value
-    return found
-
-
-class _TextLoader(yaml.BaseLoader):
-    """All but a null value stays text, so an object may be called `no` or `007`."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        try:
-            found = _without_repeats(self.construct_pairs(node, deep))
-            for key, (_, value) in zip(list(found), node.value, strict=True):
-                is_bare = isinstance(value, yaml.ScalarNode) and not value.style
-                if is_bare and node.flow_style and not value.value:  # as in {text: red, round mug}
-                    raise ValueError(f"{key!r} has no value")
-                if is_bare and value.value in ("null", "Null", "NULL", "~"):
-                    found[key] = None
-            return found
-        except (ValueError, TypeError) as error:
-            problem = str(error) if isinstance(error, ValueError) else "a value that starts with { needs quotes"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from error
-
-
 def _tree(text: str, path: Path) -> tuple[Any, list[Draft]]:
     try:
         is_json = path.suffix.lower() == ".json"
-        tree = json.loads(text, object_pairs_hook=_without_repeats) if is_json else yaml.load(text, _TextLoader)
+        tree = json.loads(text, object_pairs_hook=without_repeats) if is_json else read_yaml(text, _SECTIONS)
     except (ValueError, yaml.YAMLError, RecursionError) as error:
         hint = "" if is_json else ", and put quotes round values with {name} or commas in them"
+        if "escape" in str(error):
+            hint = ", and write each backslash in a path as /"
         raise gs.GeoSamError(f"{error}\nCorrect that{hint}.") from error
     tree = {"captures": tree} if isinstance(tree, list) else tree
-    if not isinstance(tree, dict) or not isinstance(tree.get("captures"), list) or set(tree) - {"captures", "defaults"}:
+    if not isinstance(tree, dict) or not isinstance(tree.get("captures"), list) or set(tree) - {*_SECTIONS}:
         raise gs.GeoSamError("It must hold a list called `captures`, and beside it only `defaults`.")
     drafts = []
     for number, entry in enumerate(tree["captures"], 1):
@@ -128,7 +104,7 @@ def _checked(kind: type[S], draft: Draft, defaults: dict[str, Any], folder: Path
 
 def _default_name(source: str) -> str:
     """The whole path, since cameras number their files alike. It stays the same when other captures are added."""
-    path = str(PurePosixPath(source.strip().replace("\\", "/")))
+    path = str(PurePosixPath(unquoted(source).strip().replace("\\", "/")))
     return re.sub(r"(?<=[^/])\.\d?[A-Za-z]\w{0,4}$", "", path)[-200:]  # the suffix, but not the end of 2026.03.14
 
 

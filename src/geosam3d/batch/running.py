@@ -17,7 +17,7 @@ from geosam3d.batch.ledger import settled_result
 from geosam3d.batch.manifest import read_manifest
 from geosam3d.batch.order import Order, Tools
 from geosam3d.batch.results import CSV_FILE, JSON_FILE, JobResult, Summary
-from geosam3d.toolkit import printable
+from geosam3d.toolkit import as_path, printable
 
 MARKER = ".geosam3d-batch"  # says that the summaries beside it are a batch's
 Listener = Callable[[gs.Progress | gs.Notice], None]
@@ -49,9 +49,9 @@ def run_batch(
     """
     if retries < 0 or not 0 < minutes < float("inf") or any(each is not None and each < 1 for each in (jobs, cpus)):
         raise gs.GeoSamError("Jobs, CPUs and minutes must be above zero, and retries zero or more. Correct them.")
-    manifest = Path(manifest)
+    manifest = as_path(manifest, "The manifest")
     listed = read_manifest(manifest, preset=preset, exports=exports)
-    folder = Path(output or manifest.with_name(f"{manifest.stem}-results")).absolute()
+    folder = as_path(output or manifest.with_name(f"{manifest.stem}-results")).absolute()
     named = {"operator": operator, "mask_model": mask_model, "sam": sam, "siglip": siglip, "depth_prior": depth_prior}
     tools = Tools(
         device="cpu" if ray is not None and device == "auto" else device,  # a task has only the GPU that it reserves

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 import geosam3d as gs
-from geosam3d.toolkit import check_name, digest, kind_for, slug
+from geosam3d.toolkit import check_name, digest, kind_for, slug, unquoted
 from geosam3d.toolkit.notation import parse_box, parse_click, parse_mask, parse_scribble, split_picture
 
 NAME = "{name}"
@@ -52,8 +52,8 @@ def _located(path: Path, info: ValidationInfo) -> Path:
     if info.context is None:
         return path
     if any(unicodedata.category(each) in ("Cc", "Cs") for each in str(path)):
-        raise ValueError(f"The path {str(path)!r} holds a control code. Type it again.")
-    typed = os.path.expanduser(str(path).replace("\\", "/"))  # noqa: PTH111 (pathlib raises for an unknown user)
+        raise ValueError(f"The path {str(path)!r} holds a control code. Type it again, with / for each backslash.")
+    typed = os.path.expanduser(unquoted(str(path)).replace("\\", "/"))  # noqa: PTH111 (pathlib raises for an unknown user)
     return Path(info.context, typed)
 
 
@@ -132,11 +132,16 @@ class Export(Entry):
     patch: bool = True
     stride: int | None = Field(default=None, ge=1)
 
+    @property
+    def holds_objects(self) -> bool:
+        """The cameras alone need objects only to be stood upright by."""
+        return self.kind != "colmap" or self.upright or self.up is not None
+
 
 def _completed_export(entry: object) -> object:
     """From KIND, PATH or KIND=PATH, or from a mapping with one of the two, to a mapping with both."""
     if isinstance(entry, str):
-        kind, _, path = (part.strip() for part in entry.partition("="))
+        kind, _, path = (unquoted(part).strip() for part in unquoted(entry).partition("="))
         is_kind = kind.lower() in gs.EXPORT_KINDS or bool(path) or "." not in kind
         entry = {"kind": kind, "path": path} if is_kind else {"path": kind}
     if not isinstance(entry, dict):

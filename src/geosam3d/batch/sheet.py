@@ -9,9 +9,11 @@ from typing import Any
 
 import geosam3d as gs
 from geosam3d.batch.schema import Job, Prompts, standard_key
+from geosam3d.toolkit import unquoted
 
 _COLUMNS = ["object", *Prompts.model_fields, *(key for key in Job.model_fields if key != "objects")]
 _COMMENTS = ("note", "notes", "comment", "comments", "remark", "remarks")
+_PATHS = ("source", "cameras", "images", "mask_folder")
 _LISTS = ("click", "exclude", "box", "mask", "scribble", "exports")
 
 
@@ -70,7 +72,7 @@ def _rows(text: str, problems: list[str]) -> Iterator[tuple[int, dict[str, Any]]
                 parts = re.split(r"[;\r\n]", cell) if key in _LISTS else [cell]
                 cells.setdefault(key, []).extend(filter(str.strip, parts))
             elif cell and not _is_comment(key):
-                cells[key] = cell
+                cells[key] = unquoted(cell) if key in _PATHS else cell
         else:
             if cells:
                 yield number, cells
