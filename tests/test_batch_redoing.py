@@ -10,6 +10,7 @@ from PIL import Image
 
 import geosam3d as gs
 from geosam3d.batch import run_batch, running, worker
+from geosam3d.batch.ledger import contents
 from tests.sources import quick, room  # noqa: F401
 
 CHAIR, MUG, OUTSIDE = ({"click": each} for each in ("26:195,235", "26:352,235", "26:9999,1"))
@@ -70,14 +71,40 @@ def test_only_what_changed_is_redone(run, demo_scene_folder, tmp_path):
     assert redone({"chair": CHAIR, "it": {"mask": "26:it.png"}})[0] == []
 
 
-def test_a_bad_prompt_loses_its_object_and_leaves_no_stale_file(run, scene, tmp_path):
-    folder, exports = tmp_path / "out" / "a", [each_as("ply", "{name}.ply"), "labels"]
+def test_a_bad_prompt_costs_no_earlier_work_and_leaves_no_hole_in_a_training_set(run, scene, tmp_path):
+    folder, exports = tmp_path / "out" / "a", [each_as("ply", "{name}.ply"), {"kind": "yolo", "stride": 100}]
     assert run(scene.folder, {"mug": MUG, "chair": CHAIR}, exports).status == "done"
-    result = run(scene.folder, {"mug": OUTSIDE, "chair": CHAIR, "lost": {"mask": "2:no.png"}}, exports)
-    assert (result.status, result.attempts, result.outputs) == ("failed", 1, ["chair.ply", "labels.npz"])
+    before, mug = contents(folder / "yolo"), scene.load("mug")
+    result = run(scene.folder, {"mug": OUTSIDE, "chair": CHAIR, "lost": {"mask": "2:no.png"}}, [*exports, "labels"])
+    assert (result.status, result.attempts, result.outputs) == ("failed", 1, ["chair.ply"])
     assert "outside frame 26" in result.problems[0] and "no.png" in result.problems[1]
-    assert scene.objects == ["chair"] and not (folder / "mug.ply").exists()
-    assert np.load(folder / "labels.npz")["names"].tolist() == ["", "chair"]
+    assert "yolo is as an earlier run left it, because 'mug', 'lost' failed." in result.notes
+    assert not (folder / "labels.npz").exists()
+    assert run(scene.folder, {"cup": OUTSIDE, "chair": CHAIR}, exports).status == "failed"  # renamed, with a typo
+    assert (scene.load("mug").mask == mug.mask).all() and (folder / "mug.ply").exists()
+    assert contents(folder / "yolo") == before
+    result = run(scene.folder, {"mug": MUG, "chair": CHAIR}, exports)
+    assert (result.status, result.redone) == ("skipped", [])
+
+
+def test_an_export_that_fails_leaves_the_earlier_one(run, scene, tmp_path, monkeypatch):
+    def fail(*_, **__):
+        raise gs.GeoSamError("the disk is full")
+
+    run(scene.folder, {"chair": CHAIR}, ["labels"])
+    monkeypatch.setattr(type(scene.export), "write", fail)
+    assert run(scene.folder, {"chair": CHAIR, "mug": MUG}, ["labels"]).status == "failed"
+    assert np.load(tmp_path / "out/a/labels.npz")["names"].tolist() == ["", "chair"]
+
+
+def test_a_users_empty_folder_holds_an_export_back_and_a_trainers_cache_does_not(run, scene, tmp_path):
+    folder, exports = tmp_path / "out" / "a" / "yolo", [{"kind": "yolo", "stride": 100}]
+    run(scene.folder, {"chair": CHAIR}, exports)
+    (folder / "labels" / "train.cache").touch()
+    (folder / "runs").mkdir()
+    assert "runs is not as the batch wrote it" in run(scene.folder, {"seat": CHAIR}, exports).problems[0]
+    (folder / "runs").rmdir()
+    assert run(scene.folder, {"seat": CHAIR}, exports).redone == ["export yolo"]
 
 
 def test_work_by_hand_is_kept(run, scene, tmp_path):

@@ -15,10 +15,9 @@ from pydantic import BaseModel, ValidationError
 import geosam3d as gs
 from geosam3d.batch.order import Order
 from geosam3d.batch.results import JobResult
-from geosam3d.toolkit import digest, replacing
+from geosam3d.toolkit import digest, is_clutter, replacing
 
 FILE = ".batch.json"
-_CLUTTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".lock")
 
 
 class ObjectRecord(BaseModel):
@@ -64,7 +63,8 @@ def fingerprint(selection: gs.Selection) -> str:
 def files(path: Path) -> dict[str, Path]:
     """The files below a folder by their relative paths, or a file itself as "."."""
     found = sorted(path.rglob("*")) if path.is_dir() else [path]
-    return {each.relative_to(path).as_posix(): each for each in found if each.is_file() and each.name not in _CLUTTER}
+    wanted = (each for each in found if each.is_file() and each.name != ".lock" and not is_clutter(each.name))
+    return {each.relative_to(path).as_posix(): each for each in wanted}
 
 
 def contents(path: Path) -> dict[str, str]:

@@ -45,12 +45,13 @@ def update_object(name: str, scene: "gs.Scene", order: Order, ledger: Ledger, re
     return selection
 
 
-def drop_objects_but(kept: set[str], scene: "gs.Scene", order: Order, ledger: Ledger) -> None:
+def drop_objects_but(kept: set[str], scene: "gs.Scene", order: Order, ledger: Ledger, result: JobResult) -> None:
     """Delete the batch's other objects, which `export --all` would otherwise put into a training set."""
     for name in ledger.objects.keys() - kept:
         if name in scene.objects and not ledger.wrote(name, scene.load(name)):
             continue
         if name in scene.objects:
             scene.delete(name)
+            result.notes.append(f"{name!r} is no longer in the manifest, so it was deleted from the scene.")
         del ledger.objects[name]
         ledger.write(order)

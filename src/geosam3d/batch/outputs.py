@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +27,6 @@ def update_output(
     """Whether it had to be written."""
     options = export.model_dump(exclude={"kind", "path"})
     scale = None if export.kind in _UNITLESS else scene.export.metres_per_unit
-    if export.kind == "colmap" and not (export.upright or export.up):
-        objects = {}
     subjects = [(name, fingerprint(each)) for name, each in objects.items()]
     key = digest(export.kind, options, scale, subjects or scene.gaussians.means.tobytes())
     target, record = order.folder / path, ledger.exports.setdefault(path, ExportRecord())
@@ -55,17 +52,13 @@ def update_output(
     return True
 
 
-def drop_output(path: str, order: Order, ledger: Ledger) -> None:
-    """Delete an export that could not be brought up to date, so that nobody takes it for the new one."""
-    target = order.folder / path
-    with suppress(gs.GeoSamError, OSError):
-        _check_is_ours(target, ledger.exports.get(path, ExportRecord()))
-        shutil.rmtree(target) if target.is_dir() else target.unlink()
-
-
 def _check_is_ours(target: Path, record: ExportRecord) -> None:
     written = {item for version in record.written for item in version.items()}
     foreign = [name for name, _ in contents(target).items() - written]
+    for each in target.rglob("*"):
+        name = each.relative_to(target).as_posix()
+        if each.is_symlink() or (each.is_dir() and not any(file.startswith(f"{name}/") for file, _ in written)):
+            foreign.append(name)
     if foreign or target.is_symlink():
         raise gs.GeoSamError(
             f"{target / min(foreign, default='.')} is not as the batch wrote it, so it is not replaced. Move it away."

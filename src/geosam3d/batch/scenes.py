@@ -52,7 +52,13 @@ def _retire(folder: Path, ledger: Ledger, result: JobResult) -> None:
         added = {name for name in files(old) if not name.startswith(("objects/", "cache/", "footage/masks-"))} - {
             *ledger.scene_files
         }
-        if not added and not old.is_symlink() and all(ledger.wrote(name, scene.load(name)) for name in scene.objects):
+        is_all_read = len(scene.objects) == len([*old.glob("objects/**/[!.]*.npz")])
+        if (
+            is_all_read
+            and not added
+            and not old.is_symlink()
+            and all(ledger.wrote(name, scene.load(name)) for name in scene.objects)
+        ):
             shutil.rmtree(old, ignore_errors=True)
             return
     result.notes.append(

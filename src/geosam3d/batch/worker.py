@@ -14,7 +14,7 @@ import geosam3d as gs
 from geosam3d.batch.ledger import Ledger, input_state, job_state, scene_state
 from geosam3d.batch.objects import drop_objects_but, update_object
 from geosam3d.batch.order import Order
-from geosam3d.batch.outputs import drop_output, update_output
+from geosam3d.batch.outputs import update_output
 from geosam3d.batch.results import ObjectResult, Outcome
 from geosam3d.batch.scenes import update_scene
 from geosam3d.toolkit import ModelError, printable
@@ -53,26 +53,29 @@ class Work:
         selections = {}
         for name in self._order.job.objects:
             entry = ObjectResult(name=name)
-            # Missing weights are no fault of the object, and must not cost its earlier version.
+            # Missing weights would fail every other object too.
             with self._alone(partial(setattr, entry, "error"), fatal=(ModelError,)):
                 found = selections[name] = update_object(name, scene, self._order, ledger, self._result)
                 entry.gaussians, entry.confidence = int(found.mask.sum()), round(found.confidence, 3)
                 entry.note = found.doubt if ledger.wrote(name, found) else "It is kept as it was saved by hand."
             self._result.objects.append(entry)
-        drop_objects_but(set(selections), scene, self._order, ledger)
+        if not self._result.problems:  # a failed object may be the new name of one that left
+            drop_objects_but(set(selections), scene, self._order, ledger, self._result)
         return selections
 
     def _export(self, selections: dict[str, gs.Selection], scene: "gs.Scene", ledger: Ledger) -> None:
         order, result = self._order, self._result
         for export, path, names in order.job.outputs():
-            objects = {name: selections[name] for name in names if name in selections}
-            if objects or export.kind == "colmap":
-                with self._alone(result.errors.append, f"{path}: "):
-                    if update_output(export, path, objects, scene, order, ledger, self._log):
-                        result.redone.append(f"export {path}")
-                    result.outputs.append(path)
-            if path not in result.outputs:
-                drop_output(path, order, ledger)
+            needed = names if export.holds_objects else []
+            if failed := [name for name in needed if name not in selections]:  # they would count as background
+                state = "is as an earlier run left it" if (order.folder / path).exists() else "was not written"
+                self._log(gs.Notice(f"{path} {state}, because {', '.join(map(repr, failed))} failed."))
+                continue
+            with self._alone(result.errors.append, f"{path}: "):
+                objects = {name: selections[name] for name in needed}
+                if update_output(export, path, objects, scene, order, ledger, self._log):
+                    result.redone.append(f"export {path}")
+                result.outputs.append(path)
 
     @contextmanager
     def _alone(
