@@ -27,6 +27,11 @@ def test_a_name_serves_wherever_a_selection_does(scene):
     np.testing.assert_array_equal(scene.load("copy").mask, middle.mask)
 
 
+def test_a_path_may_keep_the_quotes_that_it_was_copied_with(stored, tmp_path):
+    gs.Scene.open(f'"{stored.folder}"').export.write(None, "ball", f'"{tmp_path / "a b.ply"}"', trim=False)
+    assert len(gs.read_splat(f'"{tmp_path / "a b.ply"}"')) == 120
+
+
 MISTAKES = {
     "no object 'cup'": lambda scene, ball: scene.render_mask("cup", 0),
     "not its mask": lambda scene, ball: scene.save("egg", ball.mask),

@@ -4,9 +4,11 @@ import sys
 
 import numpy as np
 import pytest
+import typer
 from PIL import Image
 
 import geosam3d as gs
+from geosam3d.cli import app
 
 
 def refused(result, message):
@@ -22,6 +24,17 @@ def test_help_imports_nothing_heavy():
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"torch", "numba"}
+
+
+def test_every_command_takes_the_device():
+    commands = typer.main.get_command(app).commands
+    assert [name for name, command in commands.items() if "device" not in {each.name for each in command.params}] == []
+
+
+def test_segment_refuses_an_output_that_it_would_not_write(cli, scene, tmp_path):
+    result = cli("segment", scene.folder, "--name", "mug", "--click", "26:352,235", "-o", tmp_path / "mug.ply")
+    refused(result, "geosam3d export")
+    assert not scene.objects
 
 
 def test_segment_export_info_and_inventory(cli, scene, tmp_path):

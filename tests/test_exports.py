@@ -119,6 +119,15 @@ def test_trimming_takes_off_the_halo_and_keeps_the_object(room):
     assert gaps < 0.03
 
 
+def test_overlapping_objects_share_their_gaussians_in_one_file(room, tmp_path):
+    room.export.write("ply", {"mug": "mug", "the same": "mug"}, tmp_path / "twice.ply")
+    assert len(gs.read_splat(tmp_path / "twice.ply")) == len(room.export.extract("mug"))
+    both = room.true["mug"] | room.true["can"]
+    path = room.export.write("points", {"both": both, "can": "can"}, tmp_path / "points.ply", trim=False)
+    points = trimesh.load(path, process=False).vertices
+    assert len(np.unique(points, axis=0)) == len(points) > room.true["can"].mask.sum()
+
+
 def test_turntable_keeps_the_object_in_frame(room):
     for picture in room.export.turntable("chair", 12, 120):
         shown = np.abs(picture.astype(int) - picture[0, 0]).max(-1) > 30

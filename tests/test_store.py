@@ -21,7 +21,7 @@ from geosam3d.core.errors import InputError, SceneError
 from geosam3d.io import atomic, workshop
 from geosam3d.io.store import SceneStore
 
-pytestmark = pytest.mark.usefixtures("quick")
+pytestmark = [pytest.mark.usefixtures("quick"), pytest.mark.filterwarnings("ignore:The new scene has other frames")]
 STORED = Path(__file__).parent / "data" / "scene-v1"
 CHANGES = ("os.rename", "os.remove", "os.rmdir", "os.mkdir", "open")
 # The command, held just before it moves a file whose name starts with the first argument into place.
@@ -101,9 +101,9 @@ def contents(folder):
     return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
 
 
-def use_everything(folder):
+def use_everything(folder, *names):
     scene = gs.Scene.open(folder, device="cpu")
-    masks = [scene.render_mask(scene.load(name), 0) for name in scene.objects]
+    masks = [scene.render_mask(scene.load(name), 0) for name in names or scene.objects]
     return scene.render(1), scene.picture(1), masks
 
 
@@ -376,7 +376,7 @@ def test_pickles_bombs_and_lying_headers_are_refused(stored, tmp_path, monkeypat
                 extra = np.zeros(1 << 18) if attack == "bomb" else np.array([Trap(tmp_path / "ran")])
                 np.savez_compressed(file, **arrays, extra=extra)
             with pytest.raises(SceneError, match="damaged"):
-                use_everything(stored)
+                use_everything(stored, "ball")
         file.write_bytes(whole)
     assert not (tmp_path / "ran").exists()
 
@@ -387,7 +387,7 @@ def test_damaged_files_and_arrays_give_an_error_or_a_picture(stored):
 
     def attempt():
         try:
-            use_everything(stored)
+            use_everything(stored, "ball")
         except gs.GeoSamError as error:
             refused.append(error)
 

@@ -1,6 +1,5 @@
 """The commands that write objects out, and that set the scale of what is written."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -8,8 +7,9 @@ from typer import Argument, Option
 
 import geosam3d as gs
 from geosam3d.cli.options import Device, Overwrite, SceneFolder
-from geosam3d.cli.progress import progress_bars
+from geosam3d.cli.progress import print_notices, progress_bars
 from geosam3d.cli.prompts import parse_click
+from geosam3d.core.arguments import as_path
 from geosam3d.core.errors import InputError
 from geosam3d.export.kinds import KINDS, Up, kind_for
 
@@ -54,12 +54,12 @@ def export(
         for typed in output:
             prefix, equals, rest = typed.partition("=")
             named_kind, pattern = (prefix, rest) if equals and prefix in KINDS else (kind, typed)
-            pattern = os.path.expanduser(pattern)  # noqa: PTH111  (a shell leaves ~ alone in quotes and after KIND=)
+            pattern = str(as_path(pattern))  # a shell leaves ~ alone in quotes and after KIND=
             key = kind_for(named_kind, Path(pattern)).key
             if not (names or everything or key == "colmap"):
                 known = ", ".join(map(repr, scene.objects)) or "none yet"
                 raise InputError(f"No object was named (the scene has {known}). Name some, or add --all.")
-            each = dict.fromkeys(names or scene.objects) if NAME in pattern else {}
+            each = dict.fromkeys(names or scene.export.exportable()) if NAME in pattern else {}
             jobs += [(key, [name], Path(pattern.replace(NAME, slug(name)))) for name in each]
             jobs += [] if each else [(key, names or None, Path(pattern))]
         places = [path.resolve() for _, _, path in jobs]
@@ -100,9 +100,10 @@ def scale(
         tuple[str, str] | None, Option(metavar="F:X,Y F:X,Y", help="It is the distance between these two pixels.")
     ] = None,
     overwrite: Overwrite = False,
+    device: Device = "auto",
 ) -> None:
     """Give one known length, which puts every export in metres. With no option, show the scale."""
-    exporter = gs.Scene.open(folder).export
+    exporter = gs.Scene.open(folder, device=device, listener=print_notices).export
     if metres is not None and height_of is not None and between is None:
         exporter.set_height(height_of, metres, overwrite=overwrite)
     elif metres is not None and height_of is None and between is not None:

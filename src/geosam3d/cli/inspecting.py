@@ -9,13 +9,13 @@ from typer import Option
 
 import geosam3d as gs
 from geosam3d.cli.options import Device, Json, MaskModel, Operator, Overwrite, Remember, Sam, SceneFolder, Siglip
-from geosam3d.cli.progress import progress_bars
+from geosam3d.cli.progress import print_notices, progress_bars
 from geosam3d.io.atomic import check_free
 
 
-def info(folder: SceneFolder, as_json: Json = False) -> None:
+def info(folder: SceneFolder, as_json: Json = False, device: Device = "cpu") -> None:
     """Show a scene's objects, its quality report and the seconds that each stage took."""
-    scene = gs.Scene.open(folder, device="cpu")
+    scene = gs.Scene.open(folder, device=device, listener=print_notices)
     if not as_json:
         print(describe(scene))
         return

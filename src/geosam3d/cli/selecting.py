@@ -10,7 +10,7 @@ import geosam3d as gs
 from geosam3d.cli.options import Device, MaskModel, Operator, Overwrite, Preset, Remember, Sam, Siglip
 from geosam3d.cli.progress import progress_bars
 from geosam3d.cli.prompts import parse_box, parse_click, parse_mask, parse_scribble
-from geosam3d.core.errors import PromptError
+from geosam3d.core.errors import InputError, PromptError
 from geosam3d.core.prompts import Prompt
 
 
@@ -50,6 +50,11 @@ def segment(
     if not prompts:
         raise PromptError("There is no prompt. Add --click F:X,Y, --box F:X0,Y0,X1,Y1 or --text WORDS.")
     check_name(name)
+    if output and (source / MANIFEST).exists() and output.resolve() != source.resolve():
+        raise InputError(
+            f"{source} is a scene already, and the object is saved there, so nothing would be written to {output}. "
+            "Leave out -o. To get the object as a file, then run: geosam3d export SCENE NAME -o FILE"
+        )
     with progress_bars() as listener:
         if not (source / MANIFEST).exists():
             if footage := open_source(source).footage:

@@ -20,7 +20,7 @@ class _Scale(BaseModel):
 def read_scale(store: SceneStore) -> float | None:
     if not store.path(SCALE).exists():
         return None
-    with store.reading(SCALE) as path:
+    with store.reading(SCALE, "Delete it, and give the known length again.") as path:
         scale = _Scale.model_validate_json(path.read_bytes())
     return scale.metres_per_unit if scale.gaussians_key == store.manifest.gaussians_key else None
 

@@ -1,19 +1,16 @@
-"""Where an export may go, and folders that appear whole or not at all."""
+"""Where an export may go."""
 
 import json
 import re
-import shutil
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from geosam3d.core.errors import InputError
+from geosam3d.export.listing import entries, users_work
 from geosam3d.export.scale import SCALE
 from geosam3d.io.atomic import check_free, replacing
+from geosam3d.io.manifest import printable
 from geosam3d.io.store import CACHE, CONTENTS, MANIFEST, SceneStore
 
-LISTING = ".geosam3d-export.json"  # lists what an export put in its folder
 _SCENE_PARTS = {*CONTENTS, MANIFEST, SCALE} - {CACHE}
 
 
@@ -33,35 +30,26 @@ def check_target(store: SceneStore, path: Path, folder: bool, overwrite: bool) -
         if path.exists() and path.is_dir() != folder:
             found, wanted = ("file", "folder") if folder else ("folder", "file")
             raise InputError(f"{path} is a {found}, and this export is a {wanted}. Choose another name.")
-        if path.is_dir() and _files(path) - _exported(path):
-            raise InputError(f"{path} holds files that no export wrote. Choose a new or empty folder.")
-        if not path.is_dir() or _files(path):
+        if path.is_dir():
+            check_untouched(path, path)
+        if not path.is_dir() or entries(path):
             check_free(path, overwrite)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Check the path and its permissions.") from error
 
 
-@contextmanager
-def replacing_folder(path: Path) -> Iterator[Path]:
-    """A temporary folder beside `path`, which takes its place once the block has finished."""
-    place = path.resolve()
-    draft, old = (place.parent / f".{uuid.uuid4().hex[:12]}.{role}" for role in ("partial", "old"))
-    try:
-        draft.mkdir(parents=True)
-        yield draft
-        write_json(draft / LISTING, sorted(_files(draft)))
-        if place.exists() and not any(place.iterdir()):  # it may be where the user's shell stands
-            for item in list(draft.iterdir()):
-                item.rename(place / item.name)
-            return
-        if place.exists():
-            place.rename(old)
-        draft.rename(place)
-        shutil.rmtree(old, ignore_errors=True)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Check the path and the free space.") from error
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+def check_untouched(folder: Path, shown: Path) -> None:
+    """Raise if `folder`, which the user knows as `shown`, holds anything but an export as it was written."""
+    added, edited = users_work(folder)
+    if added:
+        raise InputError(
+            f"{shown} holds things that no export wrote: {_some(added)}. Move them, or choose a new or empty folder."
+        )
+    if edited:
+        raise InputError(
+            f"{shown} holds files that were edited since their export: {_some(edited)}. So it is not replaced. "
+            "Choose another folder, or delete those files."
+        )
 
 
 def write_json(path: Path, record: object, indent: int | None = None) -> None:
@@ -69,13 +57,5 @@ def write_json(path: Path, record: object, indent: int | None = None) -> None:
         draft.write_text(json.dumps(record, indent=indent), encoding="utf-8")
 
 
-def _files(folder: Path) -> set[str]:
-    found = (each for each in folder.rglob("*") if not each.is_dir() and each.name not in (LISTING, ".DS_Store"))
-    return {each.relative_to(folder).as_posix() for each in found}
-
-
-def _exported(folder: Path) -> set[str]:
-    try:
-        return set(json.loads((folder / LISTING).read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError):
-        return set()
+def _some(names: list[str]) -> str:
+    return printable(", ".join(names[:3])) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

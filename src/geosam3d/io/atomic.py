@@ -1,16 +1,16 @@
 """Writing files so that a crash or a full disk leaves the old one whole."""
 
 import os
-import uuid
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
+from geosam3d.io.leftovers import abandoned_drafts, draft_beside
 
 OVERWRITE = "overwrite it with --overwrite (in Python, overwrite=True)"
 MAX_ARRAY_BYTES = 2 << 30  # in one .npz file, unpacked
@@ -25,9 +25,12 @@ def flush(path: Path) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A temporary path beside `path`, which takes its place once the block has finished."""
-    draft = path.with_name(f".{uuid.uuid4().hex[:12]}.partial{path.suffix}")
+    draft = draft_beside(path, path.suffix)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        for leftover in filter(Path.is_file, abandoned_drafts(path.parent)):
+            with suppress(OSError):  # another user's
+                leftover.unlink()
         try:
             yield draft
             flush(draft)

@@ -64,5 +64,5 @@ def read_object(path: Path) -> Selection:
     if probability.dtype != np.float32 or probability.ndim != 1 or not all(isinstance(p, Prompt) for p in prompts):
         raise ValueError("not a selection")
     return Selection(
-        probability, details["scene_key"], prompts, float(details["confidence"]), doubt and printable(doubt)
+        probability, str(details["scene_key"]), prompts, float(details["confidence"]), doubt and printable(doubt)
     )

@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from tokenize import TokenError
 
@@ -17,18 +18,22 @@ from filelock import FileLock, Timeout
 from geosam3d.core.arguments import check_type
 from geosam3d.core.errors import GeoSamError, InputError, SceneError
 from geosam3d.core.gaussians import COLUMNS, Gaussians
+from geosam3d.core.progress import Listener, Notice, silent
 from geosam3d.core.selection import Selection
 from geosam3d.io.atomic import OVERWRITE
 from geosam3d.io.footage import Footage, open_footage
-from geosam3d.io.manifest import Choice, Manifest
+from geosam3d.io.manifest import Choice, Manifest, printable
 from geosam3d.io.objects import read_name, read_object, write_object
 
 MANIFEST, GAUSSIANS, POSES, FOOTAGE = "scene.json", "gaussians.ply", "cameras.npz", "footage"
 EXPOSURE, OBJECTS, CACHE, LOCK, BUILDING = "exposure.npz", "objects", "cache", ".lock", ".building"
 CONTENTS = (OBJECTS, CACHE, FOOTAGE, GAUSSIANS, POSES, EXPOSURE)
+PENDING = f"{OBJECTS}/pending"  # outlines of the objects that a rebuild has yet to find again
 MASKS = f"{FOOTAGE}/masks-"  # and a digest: the copy of a folder of masks
 PATIENCE = 60  # seconds to wait for another process before a change to the objects is refused
 MAX_NAME = 200
+_SCENE_REMEDY = "Restore it from a copy, or reconstruct the scene again with --overwrite, which keeps its objects."
+_OBJECT_REMEDY = "Restore it from a copy, or delete it and segment that object again."
 DAMAGE = (
     *(OSError, EOFError, zipfile.BadZipFile, zlib.error),
     *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError),
@@ -64,8 +69,9 @@ def locked(scene: Path, patience: float) -> Iterator[None]:
 class SceneStore:
     """Reads a finished scene, and keeps its named objects."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, listener: Listener = silent) -> None:
+        self.folder, self._listener = folder, listener
+        self._noted: set[str] = set()
         if not (folder / MANIFEST).is_file():
             if (folder / BUILDING).is_dir():
                 raise SceneError(f"The scene at {folder} is not finished. Run the same reconstruct command again.")
@@ -82,14 +88,12 @@ class SceneStore:
         return path
 
     @contextmanager
-    def reading(self, name: str) -> Iterator[Path]:
+    def reading(self, name: str, remedy: str = _SCENE_REMEDY) -> Iterator[Path]:
         """The path of one of the scene's files. Failing to read it becomes a `SceneError`."""
         try:
             yield self.path(name)
         except DAMAGE as error:
-            raise SceneError(
-                f"{self.folder / name} is missing or damaged. Restore it from a copy, or reconstruct the scene again."
-            ) from error
+            raise SceneError(f"{self.folder / name} is missing or damaged. {remedy}") from error
 
     def footage(self) -> Footage | None:
         """The stored frames, if the scene has any."""
@@ -132,16 +136,36 @@ class SceneStore:
         return folder
 
     def object_names(self) -> list[str]:
+        """Of the objects that can be loaded. Each other file is named in a notice."""
         names = []
-        for file in self.path(OBJECTS).glob("[!.]*.npz"):
-            with self.reading(f"{OBJECTS}/{file.name}") as path, suppress(FileNotFoundError):  # deleted just now
-                name = read_name(path)
-                if not _is_name(name):
-                    raise ValueError("not a name")
-                if _object_file(name) != f"{OBJECTS}/{file.name}":
-                    raise SceneError(f"{path} was renamed. Move it away, or call it {_object_file(name)} again.")
-                names.append(name)
+        for file in sorted(self.path(OBJECTS).glob("[!.]*.npz")):
+            try:
+                names.append(self._checked_name(f"{OBJECTS}/{file.name}"))
+            except SceneError as error:
+                if os.path.lexists(file):  # and not deleted just now
+                    self.note(f"{error} Until then it is left out.")
+        if any(self.path(PENDING).glob("*.npz")):
+            self.note("A rebuild has not found all saved objects again yet. Run the same reconstruct command again.")
         return sorted(names)
+
+    def note(self, message: str) -> None:
+        """Tell the listener, once."""
+        if message not in self._noted:
+            self._noted.add(message)
+            self._listener(Notice(printable(message)))
+
+    def _checked_name(self, file: str) -> str:
+        """The name of the object in `file`, if it is whole, in its place and made for these Gaussians."""
+        with self.reading(file, _OBJECT_REMEDY) as path:
+            status = path.stat()
+            name, scene_key = _read_identity(path, status.st_ino, status.st_size, status.st_mtime_ns)
+        if object_file(name) != file:
+            if self.path(object_file(name)).exists():
+                raise SceneError(f"{path} is a second file for {name!r}. Delete it, or put it in the first's place.")
+            raise SceneError(f"{path} was renamed. Move it away, or call it {object_file(name)} again.")
+        if scene_key != self.manifest.gaussians_key:
+            raise SceneError(f"{path} was made in another scene, whose Gaussians differ. Delete it or move it back.")
+        return name
 
     def check_not_own(self, path: Path) -> None:
         """Refuse to write an export over the scene's own files, or among them."""
@@ -151,22 +175,23 @@ class SceneStore:
             raise InputError(f"{path} is part of the scene itself. Export to another file.")
 
     def preview_path(self, name: str) -> Path:
-        return self.path(_object_file(name).removesuffix(".npz") + ".png")
+        return self.path(object_file(name).removesuffix(".npz") + ".png")
 
     def check_unused(self, name: str, overwrite: bool) -> None:
         """Raise unless an object can be saved as `name`."""
         check_name(name)
-        if self.path(_object_file(name)).exists() and not overwrite:
+        if self.path(object_file(name)).exists() and not overwrite:
+            self._checked_name(object_file(name))  # a file that is not listed needs other advice
             raise SceneError(f"The scene already has an object {name!r}. Choose another name, or {OVERWRITE}.")
 
     def save_object(self, name: str, selection: Selection, overwrite: bool) -> None:
         with self._changing():
             self.check_unused(name, overwrite)
             self.preview_path(name).unlink(missing_ok=True)
-            write_object(self.path(_object_file(name)), name, selection)
+            write_object(self.path(object_file(name)), name, selection)
 
     def load_object(self, name: str) -> Selection:
-        with self.reading(self._existing(name)) as path:
+        with self.reading(self._existing(name), _OBJECT_REMEDY) as path:
             return read_object(path)
 
     def delete_object(self, name: str) -> None:
@@ -190,10 +215,18 @@ class SceneStore:
         self.manifest.write(self.folder / MANIFEST)
 
     def _existing(self, name: str) -> str:
-        if not self.path(_object_file(name)).exists():
+        if not self.path(object_file(name)).exists():
             known = ", ".join(map(repr, self.object_names())) or "none yet"
             raise SceneError(f"The scene has no object {name!r} (it has {known}). Make one with: geosam3d segment")
-        return _object_file(name)
+        return object_file(name)
+
+
+@lru_cache(4096)
+def _read_identity(path: Path, *version: int) -> tuple[str, str]:
+    """An object's name and scene key. The whole file is read to check it, but only once for each `version`."""
+    if not _is_name(name := read_name(path)):
+        raise ValueError("not a name")
+    return name, read_object(path).scene_key
 
 
 def _is_name(name: str) -> bool:
@@ -212,7 +245,7 @@ def check_name(name: str) -> None:
         raise InputError(f"An object's name needs 1 to {MAX_NAME} characters and no control codes. Choose another.")
 
 
-def _object_file(name: str) -> str:
+def object_file(name: str) -> str:
     """A file name that is safe everywhere. The digest keeps apart names that a file system would confuse."""
     _check_is_text(name)
     name = unicodedata.normalize("NFC", name)

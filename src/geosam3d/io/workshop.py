@@ -9,13 +9,13 @@ from pathlib import Path
 
 from geosam3d.core.errors import CaptureError, GeoSamError, SceneError
 from geosam3d.io.atomic import flush, replacing
+from geosam3d.io.leftovers import is_clutter
 from geosam3d.io.manifest import Manifest
 from geosam3d.io.store import BUILDING, CONTENTS, LOCK, MANIFEST, SceneStore, digest, locked
 
 PATIENCE = 3  # seconds: enough for another process to save an object, but not to build a scene
 LAST_STAGE = "objects"  # runs in the published scene
 _DRAFT, _READY = "draft", "ready"
-_CLUTTER = {".DS_Store", "Thumbs.db", "desktop.ini", LOCK}
 
 
 class Workshop:
@@ -75,19 +75,18 @@ def is_built(scene: Path, recipe: str, overwrite: bool) -> bool:
     if (scene / MANIFEST).is_file():
         if overwrite and Manifest.is_one(scene / MANIFEST):
             with suppress(SceneError):  # a run that was cut off in its last stage has nothing more to overwrite
-                store = SceneStore(scene)
-                unfinished = LAST_STAGE not in store.manifest.seconds and not store.object_names()
-                return unfinished and store.manifest.recipe == recipe
+                manifest = SceneStore(scene).manifest
+                return LAST_STAGE not in manifest.seconds and manifest.recipe == recipe
             return False
         if SceneStore(scene).manifest.recipe != recipe:
             raise SceneError(
                 f"{scene} holds a scene made from other footage or settings. Choose another folder, or ask to "
-                "overwrite it, which also deletes its objects."
+                "overwrite it. Its saved objects carry over if the footage is the same."
             )
         return True
     if (scene / BUILDING / _READY / MANIFEST).is_file():
         return False
-    names = {item.name for item in scene.iterdir()} - _CLUTTER if scene.is_dir() else set()
+    names = {item.name for item in scene.iterdir() if not is_clutter(item.name)} - {LOCK} if scene.is_dir() else set()
     if scene.is_file() or names & set(CONTENTS) or (names and BUILDING not in names):
         raise SceneError(f"{scene} already holds something that is not a scene. Choose a new or empty folder.")
     return False

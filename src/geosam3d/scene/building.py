@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from geosam3d.core.arguments import as_path, check_listener, check_type
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
 from geosam3d.core.progress import Listener, Notice, Progress, silent
+from geosam3d.io.manifest import Manifest
 from geosam3d.io.source import Source, open_source
 from geosam3d.io.splats import read_splat
 from geosam3d.io.store import digest, gaussians_key
@@ -24,6 +26,7 @@ from geosam3d.recon.product import Product
 from geosam3d.render.device import render_device
 from geosam3d.scene.choices import given_operator, given_outliner
 from geosam3d.scene.outliner import model_key
+from geosam3d.scene.rebuilding import Predecessor, note_dropped_choices, restore_objects
 from geosam3d.scene.scene import Scene
 
 
@@ -47,8 +50,9 @@ def reconstruct(
     """Build the folder `scene` from a video, photos, a posed data set or a splat. A run that was cut off resumes.
 
     With `hold_out=n`, frames n-1, 2n-1, ... get cameras but feed nothing else. `overwrite` replaces an existing
-    scene and its objects, once the new one is whole. `cameras` adds poses to a splat, and `images` is the folder of
-    the posed photos. `up`, such as "-y" or a vector, settles which way is up in a splat or posed data. `sam` and
+    scene once the new one is whole, and carries its objects over.
+    `cameras` adds poses to a splat, and `images` is the folder of the posed photos.
+    `up`, such as "-y" or a vector, settles which way is up in a splat or posed data. `sam` and
     `depth_prior` are hub names or folders. `mask_model` and `operator` are as in `Scene.open`.
     The scene remembers them and `sam`.
     """
@@ -71,6 +75,7 @@ def reconstruct(
     def check_models() -> None:
         """Missing weights and masks that do not fit fail now, not after a minute's work."""
         nonlocal mask_model
+        note_dropped_choices(folder, {"mask_model": mask_model or sam, "operator": operator}, listener)
         outliner = given_outliner(sam, mask_model, device, lambda: _frame_sizes(found))
         model = outliner.model
         if outliner.choice and outliner.choice.kind == "plug-in":
@@ -82,6 +87,7 @@ def reconstruct(
     )
     start = time.perf_counter()
     opened.prepare()
+    restore_objects(opened, listener)
     opened.store.record_seconds(LAST_STAGE, time.perf_counter() - start)
     for note in [*(found.given.notes if found.given else ()), *(opened.report.warnings if opened.report else ())]:
         listener(Notice(note))
@@ -102,10 +108,12 @@ def _build(
 ) -> None:
     """Leaves the scene's files in `folder`, and nothing in memory."""
     parts = [source.fingerprint(), preset, hold_out, depth_prior and model_key(depth_prior)]
+    splat_key = None
     if source.splat:
         listener(Progress("Importing the splat", 0, 1))
         gaussians = read_splat(source.splat)
-        parts += [gaussians_key(gaussians), gaussians.antialiased]
+        splat_key = gaussians_key(gaussians)
+        parts += [splat_key, gaussians.antialiased]
     recipe = digest(*parts, *([] if up is None else up.tolist()))
 
     def make(workshop: Workshop) -> Product:
@@ -123,12 +131,18 @@ def _build(
             listener=listener,
         )
 
+    def write(product: Product, predecessor: Predecessor, draft: Path) -> Manifest:
+        manifest = product.write(draft, source, recipe, preset, hold_out)
+        predecessor.hand_over(draft, manifest.gaussians_key)
+        return manifest
+
     if not is_built(folder, recipe, overwrite):
         check_models()
         with open_workshop(folder) as workshop:
             if not is_built(folder, recipe, overwrite):  # another process may have finished it meanwhile
-                product = make(workshop)
-                workshop.publish(lambda draft: product.write(draft, source, recipe, preset, hold_out))
+                predecessor = Predecessor(folder, source.footage, recipe)
+                predecessor.warn(splat_key, listener)
+                workshop.publish(partial(write, make(workshop), predecessor))
     if source.splat:
         listener(Progress("Importing the splat", 1, 1))
 

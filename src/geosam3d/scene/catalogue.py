@@ -84,7 +84,7 @@ class Catalogue:
         operator: str | Operator | None,
         listener: Listener,
     ) -> Self:
-        store, device = SceneStore(path.absolute()), resolve_device(device)
+        store, device = SceneStore(path.absolute(), listener), resolve_device(device)
         capture = Capture(store, render_device(device, listener))
         return cls(capture, Choices(capture, sam, mask_model, operator, device), siglip, device, listener)
 

@@ -28,9 +28,10 @@ from geosam3d.export.patching import mend
 from geosam3d.export.placing import FROM_Z_UP, Placement
 from geosam3d.export.preview import FRAME_MILLISECONDS, GLANCES, side_views, tinted, write_pictures
 from geosam3d.export.scale import read_scale, write_scale
+from geosam3d.export.staging import clear_leftovers, staged_file, staged_folder
 from geosam3d.export.subject import Subject, shared_upright
 from geosam3d.export.tables import label_rows, write_boxes, write_points
-from geosam3d.export.targets import check_target, replacing_folder
+from geosam3d.export.targets import check_target
 from geosam3d.export.tracing import Outline, Shot, Tracer
 from geosam3d.export.video import frame_rate, highlighted, write_video
 from geosam3d.io.atomic import save_arrays
@@ -90,20 +91,25 @@ class Exporter:
         if up is not None and up not in tuple(FROM_Z_UP):
             raise InputError(f"Up cannot be {up!r}. Choose one of {', '.join(FROM_Z_UP)}.")
         check_count(stride, "The stride", 1)
+        clear_leftovers(path.resolve().parent if chosen.folder else path.parent)
         for exporter in (self, *others):
             check_target(exporter._capture.store, path, chosen.folder, overwrite)
+        staged = (staged_folder if chosen.folder else staged_file)(path, overwrite)
 
         if key in DATASETS:
             clips = self._clips(objects, others, stride, listener)
-            with replacing_folder(path) as folder:
-                write_dataset(folder, key, clips, listener)
+            with staged as draft:
+                write_dataset(draft, key, clips, listener)
         elif key in ("labels", "overlay", "preview", "turntable"):
-            self._write_unplaced(key, self._named(objects), path, trim, stride, listener)
+            named = self._named(objects)
+            with staged as draft:
+                self._write_unplaced(key, named, draft, trim, stride, listener)
         else:
             axis = _up_axis(key, path, up) if upright or up or key in MESHES else None
             named = {} if key == "colmap" and not axis else self._named(objects)
             scale = self.metres_per_unit if metres else None
-            self._write_placed(key, named, path, trim, axis, scale, patch, stride, listener)
+            with staged as draft:
+                self._write_placed(key, named, draft, trim, axis, scale, patch, stride, listener)
             if scale is None:
                 listener(Notice(_ARBITRARY if metres else "The scale is the scene's own, which is arbitrary."))
         return path
@@ -162,6 +168,16 @@ class Exporter:
         width = round(side * context.shape[1] / context.shape[0])
         return np.hstack([cv2.resize(context, (width, side), interpolation=cv2.INTER_AREA), *sides])
 
+    def exportable(self) -> list[str]:
+        """The saved objects that select something, which is what "all objects" means."""
+        store, names = self._capture.store, []
+        for name in store.object_names():
+            if store.load_object(name).mask.any():
+                names.append(name)
+            else:
+                store.note(f"The object {name!r} is empty, so it is left out.")
+        return names
+
     @property
     def metres_per_unit(self) -> float | None:
         """None until the user has given a known length."""
@@ -213,21 +229,24 @@ class Exporter:
             points = np.concatenate([corners(each.box) for each in subjects.values()])
             placement = Placement.standing(points, shared_upright([*subjects.values()]), axis, scale)
         if key == "colmap":
-            with replacing_folder(path) as folder:
-                write_colmap(folder, self._shots(stride, listener), capture.gaussians, placement)
+            write_colmap(path, self._shots(stride, listener), capture.gaussians, placement)
         elif key == "boxes":
             write_boxes(path, {name: each.box for name, each in subjects.items()}, capture.upright[2], placement)
         elif key == "points":
-            write_points(path, [each.gaussians for each in subjects.values()], placement)
+            write_points(path, self._parts(named, trim), placement)
         elif key == "without":
             write_splat(path, placement.gaussians(self.without(named, patch=patch, listener=listener)))
         elif any(each.trimmed for each in subjects.values()):
-            write_splat(
-                path, placement.gaussians(Gaussians.concatenate([each.gaussians for each in subjects.values()]))
-            )
+            write_splat(path, placement.gaussians(Gaussians.concatenate(self._parts(named, trim))))
         else:
             write_splat(path, placement.gaussians(self.extract(_union(named), trim=False)))
         return None
+
+    def _parts(self, named: dict[str, Selection], trim: bool | None) -> list[Gaussians]:
+        """Each object's Gaussians, for one file. Those that several share go to the smallest, as in `labels`."""
+        labels, scene = self.labels(named), self._capture.gaussians
+        parts = [each.edited(labels == label) for label, each in enumerate(named.values(), 1)]
+        return [self._subject(part, trim).gaussians if scene.finite[part.mask].any() else scene[:0] for part in parts]
 
     def _patched(self, named: dict[str, Selection], kept: Array, listener: Listener) -> Gaussians:
         capture, patches, dropped = self._capture, [], np.zeros(len(kept), bool)
@@ -299,7 +318,7 @@ class Exporter:
         elif _is_row_mask(objects) or not isinstance(objects, Iterable | None):
             named = {"object": self._capture.own(cast(Selection, objects))}
         else:
-            names = store.object_names() if objects is None else [objects] if isinstance(objects, str) else [*objects]
+            names = self.exportable() if objects is None else [objects] if isinstance(objects, str) else [*objects]
             if not all(isinstance(name, str) for name in names):
                 raise InputError('Several selections need names. Pass them as {"mug": mug, "can": can}.')
             named = {name: store.load_object(name) for name in names}

@@ -11,7 +11,8 @@ from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera, size_within
 from geosam3d.evaluate.data.reading import reading
 from geosam3d.evaluate.store import CODE
-from geosam3d.export.targets import replacing_folder, slug
+from geosam3d.export.staging import staged_folder
+from geosam3d.export.targets import slug
 from geosam3d.io.store import digest
 from geosam3d.recon.presets import PRESETS
 
@@ -27,7 +28,7 @@ def staged(work: Path, name: str, inputs: Iterable[Path], settings: object, writ
             stamps.append((str(file.resolve()), status.st_size, status.st_mtime_ns))
     folder = work / "staged" / f"{slug(name)}-{digest(CODE, MAX_PIXELS, stamps, settings)}"
     if not folder.is_dir():
-        with replacing_folder(folder) as draft:
+        with staged_folder(folder, overwrite=True) as draft:
             write(draft)
     return folder
 
