@@ -218,8 +218,9 @@ def measure(source: Path, features: list[str], frames: int, clock: Callable[[], 
         columns.append(timed(command_steps(task, root / "cli", api), features, clock))
         folder, start = task.copy(root / "app"), clock()
         with running_app(folder, "--port", 0, "--library", root / "library") as (_, address):
-            site, _, scene = address.partition("/#/scene/")
-            with httpx2.Client(base_url=site, timeout=600, trust_env=False) as client:
+            link, _, scene = address.partition("#/scene/")
+            with httpx2.Client(base_url=link.partition("/?")[0], timeout=600, trust_env=False) as client:
+                client.get(link)  # which trades the token for a cookie
                 client.get("/api/config").raise_for_status()
                 columns.append(
                     {"start": clock() - start} | timed(Page(task, client, scene, api).steps(), features, clock)

@@ -6,8 +6,10 @@ import sys
 import time
 from contextlib import contextmanager
 
+from fastapi.testclient import TestClient
 from playwright.sync_api import expect, sync_playwright
 
+from geosam3d.app.server import create_app
 from geosam3d.toolkit.processes import kill_tree
 
 CHROMIUM = shutil.which("chromium")
@@ -27,6 +29,14 @@ def running_app(*args):
             yield process, process.stdout.readline().strip()
         finally:
             kill_tree(process.pid)
+
+
+def signed_in(settings, url="http://127.0.0.1"):
+    """A client of an app in this process, which listens on no address. It has followed the printed link, if need be."""
+    client = TestClient(create_app(settings), url)
+    if settings.token:
+        client.get("/", params={"token": settings.token}, follow_redirects=False)
+    return client
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import geosam3d as gs
-from geosam3d.app.server import PAGE
+from geosam3d.app.server import PAGE, _page_leading_to
 from tests.app_helpers import CHAIR, CHROMIUM, FRAME, MUG, open_page, place, running_app, wait_for
 
 pytestmark = pytest.mark.skipif(not (CHROMIUM and PAGE.is_dir()), reason="needs chromium on PATH and the built page")
@@ -148,7 +148,8 @@ def test_strokes_photos_folders_and_the_demo_button(scene, tmp_path):
     with running_app(scene.folder, "--port", 0, "--library", library) as (_, address), open_page() as page:
         page.on("pageerror", errors.append)
         page.route("**/splat", lambda route: route.abort())  # drawing it in software would take most of the time
-        page.goto(address)
+        assert page.goto(address.partition("?")[0]).status == 401
+        page.goto(_page_leading_to(address, tmp_path))
         video = page.locator(".frame")
         page.get_by_label("Frame", exact=True).fill(str(FRAME))
         expect(video).to_have_attribute("data-frame", str(FRAME))
@@ -192,6 +193,6 @@ def test_from_a_video_to_a_downloaded_object(tmp_path, cli):
         expect(page.get_by_label("3D scene")).to_have_attribute("aria-busy", "false")
         urls_before = len(urls)
         select_and_export(page, gs.Scene.open(folder), tmp_path / "chair.ply")
-    assert not errors and all(url.startswith((address, "blob:", "data:")) for url in urls)
+    assert not errors and all(url.startswith((address.partition("?")[0], "blob:", "data:")) for url in urls)
     assert sum(url.endswith("/splat") for url in urls[urls_before:]) == 1  # for the reload, and for no edit
     assert NAME in [each["name"] for each in json.loads(cli("info", folder, "--json").stdout)["objects"]]

@@ -10,15 +10,13 @@ from urllib.parse import unquote
 import cv2
 import numpy as np
 import pytest
-from fastapi.testclient import TestClient
 from PIL import Image
 
 import geosam3d as gs
 from geosam3d.app.library import Library
-from geosam3d.app.server import create_app
 from geosam3d.app.settings import Settings
 from geosam3d.app.staging import camera_of, view_of, write_for_display
-from tests.app_helpers import CHAIR, FRAME, MUG
+from tests.app_helpers import CHAIR, FRAME, MUG, signed_in
 
 
 class Tab:
@@ -61,7 +59,7 @@ def served(demo_scene_folder, tmp_path_factory):
     root = tmp_path_factory.mktemp("app")
     folder = shutil.copytree(demo_scene_folder, root / "scene")
     scene_id = Library(root / "library").link(folder)
-    with TestClient(create_app(Settings(root / "library")), "http://127.0.0.1") as client:
+    with signed_in(Settings(root / "library")) as client:
         yield client, f"/api/scenes/{scene_id}", gs.Scene.open(folder)
 
 
@@ -253,7 +251,7 @@ def test_colours_and_levels_outlive_the_server(tab, saved, tmp_path):
     tab.edit("recolor", name=name, color="#123456")
     tab.edit("level", name=name, level="part")
     url = f"/api/scenes/{Library(tmp_path).link(saved.folder)}"
-    with TestClient(create_app(Settings(tmp_path)), "http://127.0.0.1") as client:
+    with signed_in(Settings(tmp_path)) as client:
         assert Tab(client, url).state["objects"] == tab.state["objects"]
         client.delete(url).raise_for_status()
         assert client.get("/api/scenes").json()["scenes"] == []

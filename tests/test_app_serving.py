@@ -1,13 +1,17 @@
 """Who may reach the app, what it takes in, and how it runs reconstructions."""
 
 import json
+import os
 import re
 import shlex
 import shutil
 import socket
+import sys
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import httpx2
 import psutil
@@ -20,7 +24,7 @@ from geosam3d.app.settings import PUBLIC_LIMITS, Limits, Settings
 from geosam3d.app.timeline import Timeline
 from geosam3d.app.uploads import SUFFIXES, safe_file_name
 from geosam3d.io.photos import PHOTO_SUFFIXES
-from tests.app_helpers import running_app, wait_for
+from tests.app_helpers import running_app, signed_in, wait_for
 
 SPACE = Path(__file__).parents[1] / "space"
 PUBLIC = "https://space.example"
@@ -34,7 +38,7 @@ def start(tmp_path):
     with ExitStack() as stack:
 
         def started(url="http://127.0.0.1", **settings):
-            return stack.enter_context(TestClient(server.create_app(Settings(tmp_path / "library", **settings)), url))
+            return stack.enter_context(signed_in(Settings(tmp_path / "library", **settings), url))
 
         yield started
 
@@ -80,11 +84,15 @@ def test_only_its_own_page_is_answered(start, headers, status):
     assert start().get("/api/scenes", headers=headers).status_code == status
 
 
-def test_any_address_but_loopback_needs_the_token(tmp_path):
-    assert [Settings(tmp_path, host).token for host in ("127.0.0.1", "::1", "localhost")] == [None] * 3
-    assert all(Settings(tmp_path, host).token for host in ("::", "", "192.0.2.1", "desk.example"))
-    settings = Settings(tmp_path, "0.0.0.0")
-    with TestClient(server.create_app(settings), "http://desk.example", follow_redirects=False) as client:
+@pytest.mark.parametrize(
+    ("host", "url"),
+    [("127.0.0.1", "http://127.0.0.1"), ("::1", "http://localhost"), ("0.0.0.0", "http://desk.example")],
+)
+def test_every_address_needs_the_token(tmp_path, host, url):
+    settings = Settings(tmp_path, host)
+    assert settings.token != Settings(tmp_path, host).token
+    with TestClient(server.create_app(settings), url, follow_redirects=False) as client:
+        assert client.delete("/api/scenes/room").status_code == client.post("/api/jobs", json=DEMO).status_code == 401
         for path in ("/", "/api/scenes", "/?token=wrong", "/?token=é"):
             assert client.get(path).status_code == client.get(path, headers={"host": "localhost"}).status_code == 401
         assert client.get(f"/?token={settings.token}").headers["location"] == "/"
@@ -268,6 +276,28 @@ def test_the_spaces_entry_command(tmp_path, start):
         wait_for(lambda: has_ended(worker))
         start()
         assert not scratch.exists()
+
+
+@needs_page
+def test_the_token_is_printed_but_kept_off_the_browsers_command_line(tmp_path, monkeypatch, capsys):
+    settings, opened = Settings(tmp_path), []
+
+    def browser(uri):
+        page = Path(url2pathname(urlsplit(uri).path))
+        opened.append((uri, page.read_text(), page.parent.stat().st_mode))
+
+    monkeypatch.setattr(server.webbrowser, "open", browser)
+    monkeypatch.setattr(server.uvicorn.Server, "run", lambda *_: None)
+    server.serve(settings, 0, None, open_browser=True)
+    [(uri, page, mode)], address = opened, capsys.readouterr().out.strip()
+    assert address.endswith(f"/?token={settings.token}") and address in page and settings.token not in uri
+    assert os.name == "nt" or not mode & 0o077
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="needs a machine without Apple's GPU")
+def test_a_missing_device_is_refused_at_the_start(cli, tmp_path):
+    result = cli("app", "--device", "mps", "--port", 0, "--library", tmp_path, "--no-browser")
+    assert result.returncode and "needs a Mac" in result.stderr and not result.stdout
 
 
 @needs_page

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from geosam3d.app.errors import Refusal
@@ -60,16 +60,17 @@ class Guard:
                 _check_size(request)
                 request.state.visitor = _visitor(request) if self._public else None
         except Refusal as refusal:
-            answer = JSONResponse({"message": str(refusal)}, refusal.status)
+            message, status = str(refusal), refusal.status
+            answer = JSONResponse({"message": message}, status) if for_data else PlainTextResponse(message, status)
         return await answer(scope, receive, send_with_headers)
 
     def _check_host(self, request: Request) -> None:
-        """Stops a site whose name was pointed at this machine. Where there is a token, such a site lacks it."""
+        """Stops a site whose name was pointed at this machine. On a network any name may be ours: the token decides."""
         host = request.headers.get("host", "").lower()
         if self._public:
             known = host == self._public.netloc.lower()
         else:
-            known = bool(self._settings.token) or is_loopback(re.sub(r":\d+$", "", host).strip("[]"))
+            known = not is_loopback(self._settings.host) or is_loopback(re.sub(r":\d+$", "", host).strip("[]"))
         if not known:
             raise Refusal(403, "The app does not answer to this name. Open the address that it printed.")
 
@@ -80,7 +81,7 @@ class Guard:
         cookie = f"geosam3d_token_{hashlib.sha256(token.encode()).hexdigest()[:8]}"  # two servers share a cookie jar
         given = request.query_params.get("token") or request.cookies.get(cookie, "")
         if not secrets.compare_digest(given.encode(), token.encode()):
-            raise Refusal(401, "This app needs its token. Open the whole address that it printed.")
+            raise Refusal(401, "This app needs its token. Open the whole address that it printed at its last start.")
         if "token" not in request.query_params:
             return None
         redirect = RedirectResponse("/", 303)

@@ -50,7 +50,7 @@ class Library:
         if self._is_link(scene):
             (self.root / f"{scene}{LINK}").unlink()
         else:
-            shutil.rmtree(gs.Scene.open(folder).folder)  # which refuses another program's scene.json
+            shutil.rmtree(gs.Scene.open(folder, device="cpu").folder)  # which refuses another program's scene.json
 
     def _is_link(self, scene: str) -> bool:
         return (self.root / f"{scene}{LINK}").exists()

@@ -1,5 +1,6 @@
 """The web application, and running it."""
 
+import html
 import mimetypes
 import os
 import socket
@@ -7,6 +8,7 @@ import webbrowser
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from urllib.parse import quote
 
 import uvicorn
@@ -66,20 +68,28 @@ def serve(settings: Settings, port: int | None, scene: Path | None, open_browser
         )
     try:
         settings.library.mkdir(parents=True, exist_ok=True)
-        route = f"#/scene/{quote(Library(settings.library).link(gs.Scene.open(scene).folder))}" if scene else ""
+        folder = scene and gs.Scene.open(scene, device="cpu").folder
+        route = f"#/scene/{quote(Library(settings.library).link(folder))}" if folder else ""
     except OSError as error:
         raise gs.GeoSamError(
             f"Cannot write in {settings.library}: {error.strerror}. Give another --library."
         ) from error
-    with _listen(settings.host, port) as listener:
+    with _listen(settings.host, port) as listener, TemporaryDirectory(prefix="geosam3d-") as private:
         host = socket.gethostname() if settings.host in ("0.0.0.0", "::") else settings.host
         local = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         address = f"{(settings.public_url or local).rstrip('/')}/{f'?token={settings.token}' if settings.token else ''}"
         print(address + route, flush=True)
         if open_browser:
-            webbrowser.open(address + route)
+            webbrowser.open(_page_leading_to(address + route, Path(private)))
         config = uvicorn.Config(create_app(settings), log_level="warning", ws="none", timeout_graceful_shutdown=3)
         uvicorn.Server(config).run([listener])
+
+
+def _page_leading_to(address: str, folder: Path) -> str:
+    """The browser gets a file, because any user of the machine can read its command line, and so a token in it."""
+    page = folder / "open.html"
+    page.write_text(f'<meta http-equiv="refresh" content="0;url={html.escape(address)}">', encoding="utf-8")
+    return page.as_uri()
 
 
 def _listen(host: str, port: int | None) -> socket.socket:

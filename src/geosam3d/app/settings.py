@@ -51,8 +51,8 @@ class Settings:
 
     @cached_property
     def token(self) -> str | None:
-        """The secret that a browser needs wherever other machines can reach the owner's scenes."""
-        return None if self.public_url or is_loopback(self.host) else secrets.token_urlsafe(24)
+        """The secret that opens the owner's scenes. Loopback needs it too: other users of the machine reach that."""
+        return None if self.public_url else secrets.token_urlsafe(24)
 
 
 def is_loopback(host: str) -> bool:

@@ -1,6 +1,7 @@
 """Everything that one running server holds: libraries, open scenes, jobs and scratch space."""
 
 import shutil
+import sys
 import tempfile
 import threading
 import time
@@ -58,7 +59,9 @@ class Studio:
 
     def open_scene(self, folder: Path) -> "gs.Scene":
         settings = self.settings
-        return gs.Scene.open(folder, device=settings.device, sam=settings.sam, siglip=settings.siglip)
+        return gs.Scene.open(
+            folder, device=settings.device, sam=settings.sam, siglip=settings.siglip, listener=_print_notices
+        )
 
     def workspace(self, folder: Path) -> Workspace:
         """Loaded once, without holding up other scenes, and again if the scene was rebuilt."""
@@ -109,6 +112,11 @@ class Studio:
     def _keep_sweeping(self) -> None:
         while not self._closing.wait(SWEEP_SECONDS):
             self.sweep()
+
+
+def _print_notices(event: gs.Progress | gs.Notice | gs.Snapshot) -> None:
+    if isinstance(event, gs.Notice):
+        print(f"Note: {event.message}", file=sys.stderr)
 
 
 def _clear_abandoned(library: Path) -> None:

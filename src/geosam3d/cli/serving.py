@@ -15,7 +15,7 @@ from geosam3d.cli.options import Device, Sam, Siglip
 def app(
     scene: Annotated[Path | None, Argument(metavar="[SCENE]", help="A scene folder to open.")] = None,
     port: Annotated[int | None, Option(min=0, max=65535, help="By default 7861, or any free one.")] = None,
-    host: Annotated[str, Option(help="The address to listen on. Any but loopback needs a token.")] = "127.0.0.1",
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     library: Annotated[Path | None, Option(help="Where new scenes go. By default, your data folder.")] = None,
     max_upload: Annotated[int | None, Option(min=1, help="Megabytes a scene: 8000, or 200 if public.")] = None,
     public: Annotated[
@@ -29,7 +29,10 @@ def app(
     """Drop a video, click, and see the object in 3D, in your browser."""
     from geosam3d.app.server import serve
     from geosam3d.app.settings import PUBLIC_LIMITS, Limits, Settings
+    from geosam3d.models import resolve_device
 
+    if device != "auto":  # a missing GPU is refused now, not at the first click
+        resolve_device(device)
     if public is not None:
         url = urlsplit(public)
         if url.scheme not in ("http", "https") or not url.netloc or url.path.strip("/"):

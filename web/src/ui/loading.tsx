@@ -27,12 +27,14 @@ export function usePolling(poll: () => Promise<boolean>, milliseconds: number) {
 export const Spinner = () => <span class="spinner" aria-hidden="true" />;
 
 export function Loading({ error, children }: { error?: Error; children?: string }) {
-  const lacksCookie = error instanceof ServerError && error.status === 401;
+  const shutOut = error instanceof ServerError && error.status === 401;
+  // A frame may be denied the visitor's cookie. A tab lacks the token, which no link of ours can give it.
+  const lacksCookie = shutOut && window.top !== window;
   return (
     <main class="loading">
       {error ? <p role="alert">{error.message}</p> : <Spinner />}
       {!error && children}
-      {error && (
+      {error && (lacksCookie || !shutOut) && (
         <a class="button" href="/" target={lacksCookie ? "_blank" : undefined}>
           {lacksCookie ? "Open in a new tab" : "Back to the start"}
         </a>
