@@ -299,4 +299,4 @@ def test_devices(monkeypatch):
             Sam2(device=name)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     monkeypatch.setattr(sys, "platform", "darwin")
-    assert Runtime.best("auto") == Runtime("mps")
+    assert Runtime.best("auto") == Runtime.best("cpu") and Runtime.best("mps") == Runtime("mps")

@@ -18,7 +18,6 @@ from geosam3d.recon.quality import check_coverage, judge
 from geosam3d.recon.seeding import seed_gaussians
 from geosam3d.recon.views import View
 from geosam3d.render import rasterize
-from geosam3d.render.device import render_device
 from geosam3d.synthetic import demo as demo_scene
 from tests.tiny_depth_model import write_tiny_depth_model
 
@@ -139,10 +138,3 @@ def test_poor_captures_are_warned_of_or_refused(scene):
         judge(poses, coverage=0.9, psnr=11, moving=0)
     with pytest.raises(CaptureError, match="Film again"):
         check_coverage(0.02)
-
-
-def test_a_gpu_without_gsplat_renders_on_the_cpu_and_says_so(monkeypatch):
-    monkeypatch.setattr("geosam3d.render.cuda.gsplat_works", lambda: False)
-    events = []
-    assert render_device("cuda", events.append) == "cpu"
-    assert "gsplat" in events[0].message

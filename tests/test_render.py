@@ -7,10 +7,13 @@ import torch
 from geosam3d.core.camera import Camera
 from geosam3d.core.gaussians import COLUMNS, Gaussians
 from geosam3d.render import lift, rasterize
-from geosam3d.render.cuda import gsplat_works
+from geosam3d.render.cuda import gsplat_problem
 from tests import reference_renderer
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not gsplat_works(), reason="needs a GPU and gsplat"))]
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(bool(gsplat_problem()), reason="needs a GPU and gsplat")),
+]
 
 
 def random_scene(seed, count=40, terms=1, distortion=(0.0, 0.0)):

@@ -4,38 +4,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
 from geosam3d.core.gaussians import Gaussians
-from geosam3d.core.progress import Listener, Progress, silent
-from geosam3d.features.calibration import fit_kernel
-from geosam3d.features.head import NEIGHBOUR_RANKS, GaussianFeatureHead
-from geosam3d.features.losses import boundary_loss, contrastive_loss, smoothness_loss
-from geosam3d.features.optimiser import Adam
-from geosam3d.features.supervision import SKETCH_SIZE, LiftedMasks, View, attributes_of, usable_views
-from geosam3d.propagate import Bandwidths, Graph
-from geosam3d.propagate.values import checked
-
-_STAGE = "Learning features"
-_VIEWS, _MEMBERS, _EDGES = 3, 160, 48  # in a batch: views, Gaussians from each, and edges of each kind
-_SMOOTHNESS, _BOUNDARY = 1.0, 1.0
-_BLIND = 0.25  # the share of a batch shown without its sketch, as Gaussians that no view saw will be
+from geosam3d.core.gpu import run_on
+from geosam3d.core.progress import Listener, Notice, silent
+from geosam3d.features.supervision import LiftedMasks
+from geosam3d.models.device import has_torch
+from geosam3d.propagate.graph import DEFAULT_BANDWIDTHS, Bandwidths, Graph
+from geosam3d.propagate.heat import DEFAULT_HEAT_TIME
 
 
 @dataclass(frozen=True, eq=False)
 class TrainedFeatures:
     """Features, and the settings of the heat kernel that suit them and the Gaussians' colours."""
 
-    features: Array  # (N, 16) float32, unit length
+    features: Array  # (N, 16) float32, unit length; (N, 1) ones where there is no torch
     bandwidths: Bandwidths
     heat_time: float
 
 
-@torch.inference_mode(False)
-@torch.enable_grad()
 def train_features(
     gaussians: Gaussians,
     graph: Graph,
@@ -51,51 +40,9 @@ def train_features(
         raise InputError(f"The graph has {len(graph)} points, but there are {len(gaussians)} Gaussians.")
     if steps < 1:
         raise InputError(f"`steps` must be 1 or more, not {steps}.")
-    random = np.random.default_rng(seed)
-    neighbours = graph.neighbours(NEIGHBOUR_RANKS)
-    views = usable_views(masks, neighbours)
-    attributes = torch.from_numpy(checked(attributes_of(gaussians, views, random), "gaussians", (None, None)))
-    attributes = attributes.to(device)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        head = GaussianFeatureHead(attributes.shape[1]).to(device)
-    optimiser = Adam(list(head.parameters()), 1e-2, steps)
-    for step in range(steps):
-        listener(Progress(_STAGE, step, steps))
-        optimiser.descend(_batch_loss(head, attributes, neighbours, graph, views, random))
-    with torch.no_grad():
-        features = head(attributes, torch.from_numpy(neighbours)).cpu().numpy()
-    bandwidths, heat_time = fit_kernel(graph, gaussians.colors, features, views, random)
-    listener(Progress(_STAGE, steps, steps))
-    return TrainedFeatures(features, bandwidths, heat_time)
+    if not has_torch():
+        listener(Notice("PyTorch has no build for this machine, so selections follow only position and colour."))
+        return TrainedFeatures(np.ones((len(gaussians), 1), np.float32), DEFAULT_BANDWIDTHS, DEFAULT_HEAT_TIME)
+    from geosam3d.features.head_fitting import fit_head
 
-
-def _batch_loss(
-    head: GaussianFeatureHead,
-    attributes: Tensor,
-    neighbours: Array,
-    graph: Graph,
-    views: list[View],
-    random: np.random.Generator,
-) -> Tensor:
-    def tensor(values: Array) -> Tensor:
-        return torch.as_tensor(values, device=attributes.device)
-
-    chosen = [views[number] for number in random.integers(len(views), size=_VIEWS)]
-    members, labels = np.stack([view.members.draw(_MEMBERS, random) for view in chosen]).transpose(2, 0, 1)
-    outlines = np.concatenate([view.outlines.draw(_EDGES // _VIEWS, random) for view in chosen]).T
-    edges = random.choice(len(graph.weights), min(_EDGES, len(graph.weights)))
-    parts = [members, outlines, graph.edges(edges)]
-    batch = np.concatenate([part.ravel() for part in parts])
-    groups = attributes[tensor(np.column_stack([batch, neighbours[batch]]))]
-    # Only members go blind: an outline cannot be told without the sketch, and smoothness concerns real inputs.
-    groups[tensor(np.flatnonzero(random.random(members.size) < _BLIND)), :, -SKETCH_SIZE:] = 0
-    features = head.attend(head.embed(groups)).split([part.size for part in parts])
-    of_members, of_outlines, of_edges = (
-        found.unflatten(0, part.shape) for found, part in zip(features, parts, strict=True)
-    )
-    return (
-        contrastive_loss(of_members, tensor(labels))
-        + _SMOOTHNESS * smoothness_loss(of_edges, tensor(graph.weights[edges]))
-        + _BOUNDARY * boundary_loss(of_outlines)
-    )
+    return TrainedFeatures(*run_on(device, lambda on: fit_head(gaussians, graph, masks, steps, on, listener, seed)))

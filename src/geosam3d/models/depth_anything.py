@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,9 @@ from PIL import Image
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import ModelError
+from geosam3d.core.gpu import run_on
 from geosam3d.models.checkpoint import Family
-from geosam3d.models.device import resolve_device
+from geosam3d.models.device import has_torch, resolve_device
 from geosam3d.models.pixels import IMAGENET, normalised
 
 _FAMILY = Family("Depth Anything", ("depth_anything",))
@@ -25,10 +26,15 @@ class DepthAnything:
     DEFAULT = "depth-anything/Depth-Anything-V2-Small-hf"
 
     def __init__(self, source: str | Path = DEFAULT, device: str = "auto") -> None:
+        if not has_torch():
+            raise ModelError("The depth prior needs PyTorch, which has no build for this machine. Leave the prior out.")
         self.device = resolve_device(device)
         self.checkpoint = _FAMILY.open(source)
 
     def predict(self, rgb: Array) -> Array:
+        return run_on(self.device, partial(self._predict, rgb))
+
+    def _predict(self, rgb: Array, device: str) -> Array:
         import torch
 
         config, size = self._network.config, rgb.shape[:2]
@@ -36,8 +42,9 @@ class DepthAnything:
         patches_a_pixel = config.backbone_config.image_size / config.patch_size / max(1, min(size))
         height, width = (config.patch_size * round(side * patches_a_pixel) for side in size)
         pixels = torch.from_numpy(normalised(rgb, width, height, IMAGENET, Image.Resampling.BICUBIC))
+        network = self._network.to(device)
         with torch.inference_mode():
-            predicted = self._network(pixels.permute(0, 3, 1, 2).to(self.device)).predicted_depth.cpu()
+            predicted = network(pixels.permute(0, 3, 1, 2).to(device)).predicted_depth.cpu()
             if config.depth_estimation_type == "metric":
                 predicted = 1 / predicted.clamp(min=_NEAREST_METRES)
             return np.asarray(torch.nn.functional.interpolate(predicted[None], size, mode="bilinear")[0, 0].numpy())
@@ -53,13 +60,18 @@ class DepthAnything:
         try:
             with _quiet_transformers():
                 network, report = architecture.from_pretrained(
-                    folder, dtype=torch.float32, use_safetensors=True, local_files_only=True, output_loading_info=True
+                    folder,
+                    dtype=torch.float32,
+                    use_safetensors=True,
+                    local_files_only=True,
+                    output_loading_info=True,
+                    attn_implementation="eager" if self.device == "mps" else None,  # its fused one gets strided inputs
                 )
         except (OSError, ValueError, RuntimeError) as error:
             raise ModelError(mismatch) from error
         if report["missing_keys"]:  # transformers would fill them with random numbers
             raise ModelError(mismatch)
-        return network.to(self.device).eval()
+        return network.eval()
 
 
 @contextmanager

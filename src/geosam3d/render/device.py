@@ -7,14 +7,14 @@ def render_device(network_device: str, listener: Listener) -> str:
     """The rasteriser's device, given that of the networks."""
     if network_device != "cuda":
         return "cpu"
-    from geosam3d.render.cuda import gsplat_works
+    from geosam3d.render.cuda import gsplat_problem
 
-    if gsplat_works():
+    if (problem := gsplat_problem()) is None:
         return "cuda"
     listener(
         Notice(
-            "The networks run on the GPU, but rendering runs on the CPU because gsplat or nvcc is missing. "
-            "Install the CUDA toolkit and geosam3d's `cuda` extra to render on the GPU."
+            f"The networks run on the GPU, but rendering runs on the CPU because {problem}. "
+            "To render on the GPU, install geosam3d's `cuda` extra and the CUDA toolkit that matches torch."
         )
     )
     return "cpu"

@@ -1,7 +1,8 @@
 """Gaussians to pixels, pixels to Gaussians, and the gradients between."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +11,7 @@ from geosam3d.core.arrays import Array
 from geosam3d.core.buffers import recycled
 from geosam3d.core.camera import Camera
 from geosam3d.core.gaussians import Gaussians
+from geosam3d.core.gpu import run_on
 from geosam3d.core.lanes import LANES
 from geosam3d.core.parallel import WORKERS, parallel_ranges
 from geosam3d.render import project
@@ -24,6 +26,23 @@ class Blender(Protocol):
     def forward(self, values: Array) -> Array: ...
 
     def backward(self, values: Array, planes: Array, plane_grads: Array) -> Array: ...
+
+
+class _GpuBlender:
+    """Blends with gsplat, and on the CPU once the GPU has failed."""
+
+    def __init__(self, splats: Array, width: int, height: int) -> None:
+        from geosam3d.render.cuda import CudaBlender
+
+        self._on: Callable[[str], Blender] = cache(
+            lambda device: (CudaBlender if device == "cuda" else CpuBlender)(splats, width, height)
+        )
+
+    def forward(self, values: Array) -> Array:
+        return run_on("cuda", lambda device: self._on(device).forward(values))
+
+    def backward(self, values: Array, planes: Array, plane_grads: Array) -> Array:
+        return run_on("cuda", lambda device: self._on(device).backward(values, planes, plane_grads))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,13 +67,8 @@ class Rendering:
         spans = [slice(*pair) for pair in ends]
         self.rows = np.concatenate([rows[span] for span in spans])
         self.splats = np.concatenate([splats[span] for span in spans], out=recycled(len(self.rows), splats.shape[1]))
-        self._blender: Blender
-        if device == "cuda" and len(self.rows):
-            from geosam3d.render.cuda import CudaBlender
-
-            self._blender = CudaBlender(self.splats, camera.width, camera.height)
-        else:
-            self._blender = CpuBlender(self.splats, camera.width, camera.height)
+        blender = _GpuBlender if device == "cuda" and len(self.rows) else CpuBlender
+        self._blender: Blender = blender(self.splats, camera.width, camera.height)
 
     @cached_property
     def _colour_and_depth(self) -> Array:

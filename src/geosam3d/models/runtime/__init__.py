@@ -1,9 +1,13 @@
 """Where and how a network runs."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from importlib.util import find_spec
 from typing import Self
 
+from geosam3d.core.arrays import Array
+from geosam3d.core.gpu import run_on
 from geosam3d.models.device import resolve_device
 from geosam3d.models.runtime.ops import Network, Program
 from geosam3d.models.weights import Weights
@@ -25,6 +29,12 @@ class Runtime:
 
     def load(self, network: Network, weights: Weights, many: bool = False) -> Program:
         """`many` favours long lists of small inputs, which then run side by side with a core each."""
+        if self.device == "cpu":
+            return self._load(network, weights, many)
+        runtimes = {self.device: self, "cpu": replace(self.best("cpu"), exact=self.exact)}
+        return _GpuProgram(self.device, lambda device: runtimes[device]._load(network, weights, many))
+
+    def _load(self, network: Network, weights: Weights, many: bool) -> Program:
         if self.openvino:
             from geosam3d.models.runtime.on_openvino import OpenVinoProgram
 
@@ -32,3 +42,13 @@ class Runtime:
         from geosam3d.models.runtime.on_torch import TorchProgram
 
         return TorchProgram(network, weights, self.device, self.exact)
+
+
+class _GpuProgram(Program):
+    """Moves to the CPU when the GPU fails, and lets go of the weights that it held there."""
+
+    def __init__(self, device: str, load: Callable[[str], Program]) -> None:
+        self._device, self._loaded = device, lru_cache(1)(load)
+
+    def map(self, shared: Sequence[Array], items: Sequence[Array]) -> list[list[Array]]:
+        return run_on(self._device, lambda device: self._loaded(device).map(shared, items))

@@ -15,7 +15,8 @@ def has_bfloat16(device: str) -> bool:
     """Whether the hardware computes in bfloat16. Where it is emulated, it is slower than float32."""
     if device == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+    has_avx512 = device == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return has_avx512 and bool(torch.cpu._is_avx512_bf16_supported())
 
 
 class TorchProgram(Program):
@@ -59,6 +60,8 @@ class _TorchOps(Ops):
         return (a.mT if transpose_a else a) @ (b.mT if transpose_b else b)
 
     def attention(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        if self._device == "mps":  # it misreads strided inputs: pytorch issue 163597
+            query, key, value = query.contiguous(), key.contiguous(), value.contiguous()
         return functional.scaled_dot_product_attention(query, key, value)
 
     def softmax(self, x: Tensor, axis: int) -> Tensor:
