@@ -4,6 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import geosam3d.core.threads  # noqa: F401  (before NumPy loads)
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import GeoSamError
 from geosam3d.core.gaussians import Gaussians

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Protocol
 
 import psutil
+from loky import cpu_count
 from pydantic import ValidationError
 
 from geosam3d.batch.order import Order
@@ -34,8 +35,7 @@ class Attempt(Protocol):
 
 def core_count() -> int:
     """The cores that this process may use."""
-    process = psutil.Process()
-    return len(process.cpu_affinity() or [0]) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+    return int(cpu_count())
 
 
 class LocalAttempt:

@@ -4,6 +4,7 @@ import atexit
 import gc
 import sys
 from importlib.metadata import version
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -47,7 +48,15 @@ def _options(
     pass
 
 
+def _print_any_name() -> None:
+    """Windows encodes redirected output in its old code page, which lacks most of the world's letters."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+
+
 def main() -> None:
+    _print_any_name()
     # Numba and SciPy make very many objects that live to the end, and scanning them is a fifth of a short command.
     gc.set_threshold(10_000)
     atexit.register(gc.freeze)

@@ -9,16 +9,19 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
+
+from geosam3d.core.threads import CORES
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 R = TypeVar("R")
 
 # Beyond this, per-thread buffers and hand-offs cost more than the extra cores give.
-WORKERS: int = min(numba.config.NUMBA_NUM_THREADS, 16)  # type: ignore[attr-defined]
+WORKERS = max(1, min(int(os.environ.get("NUMBA_NUM_THREADS") or CORES), 16))
 # Everything but the promise of no NaN or infinity, which degenerate input breaks.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 _thread = threading.local()
@@ -37,7 +40,11 @@ if hasattr(os, "register_at_fork"):  # a forked child inherits the pool but none
 
 def kernel(function: F) -> F:
     """Compile a function to machine code that is cached on disk and runs without the GIL."""
-    return cast(F, numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function))
+    compiled = partial(numba.njit, function, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
+    try:
+        return cast(F, compiled(cache=True))
+    except RuntimeError:  # Numba can write neither beside the source nor in the home folder
+        return cast(F, compiled())
 
 
 def inlined(function: F) -> F:

@@ -13,6 +13,7 @@ from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import CaptureError
 from geosam3d.core.gaussians import Gaussians
+from geosam3d.core.threads import CORES
 from geosam3d.evaluate.data.labelled import Surface
 from geosam3d.evaluate.metrics import iou, leakage
 
@@ -46,7 +47,7 @@ class SurfaceJudge:
         self.scored = surface.well_seen.copy()
         self.scored[pairs[surface.labels[pairs[:, 0]] != surface.labels[pairs[:, 1]]]] = False
         solid = np.flatnonzero(self.opacities >= MIN_OPACITY)
-        distances, nearest = KDTree(self.means[solid]).query(surface.points[self.scored], workers=-1)
+        distances, nearest = KDTree(self.means[solid]).query(surface.points[self.scored], workers=CORES)
         # For each scored point.
         self.labels, self.gaps, self.nearest = surface.labels[self.scored].astype(int), distances, solid[nearest]
         covered = distances <= REACH
@@ -69,7 +70,7 @@ class SurfaceJudge:
     @cached_property
     def nearest_surface(self) -> tuple[Array, Array]:
         """For each Gaussian, its distance to the surface (inf beyond three reaches) and the label there, or -1."""
-        distances, nearest = self.tree.query(self.means, distance_upper_bound=3 * REACH, workers=-1)
+        distances, nearest = self.tree.query(self.means, distance_upper_bound=3 * REACH, workers=CORES)
         return distances, np.append(self.surface.labels.astype(int), -1)[nearest]
 
     @cached_property

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from geosam3d.core.arrays import Array
+from geosam3d.core.threads import CORES
 from geosam3d.export.annotations import class_colour
 from geosam3d.export.tracing import Shot, Tracer
 from geosam3d.io.atomic import replacing
@@ -44,6 +45,7 @@ def write_video(path: Path, pictures: Iterable[Array], rate: Fraction) -> None:
         stream = container.add_stream("h264", rate.limit_denominator(1001), {"crf": "20", "preset": "veryfast"})
         codec = stream.codec_context
         codec.pix_fmt, codec.colorspace = "yuv420p", BT_601
+        codec.thread_count = CORES
         for index, picture in enumerate(pictures):
             picture = np.pad(picture, [(0, picture.shape[0] % 2), (0, picture.shape[1] % 2), (0, 0)], "edge")
             if index == 0:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import av
 
+from geosam3d.core.threads import CORES
 from geosam3d.io.frames import Footage
 
 
@@ -55,6 +56,7 @@ def encode_exactly(footage: Footage, frames: range, target: Path) -> None:
         assert isinstance(stream, av.VideoStream)
         codec = stream.codec_context
         codec.pix_fmt, (codec.width, codec.height) = "rgb24", footage.size(frames[0])
+        codec.thread_count = CORES
         for _, pixels in footage.read(frames):
             output.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
         output.mux(stream.encode())

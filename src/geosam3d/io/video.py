@@ -17,6 +17,7 @@ from av.video.reformatter import VideoReformatter
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
+from geosam3d.core.threads import CORES
 from geosam3d.io.frames import Footage
 from geosam3d.io.hdr import HLG, PQ, tone_mapped
 from geosam3d.io.trimmed import Packet, encode_exactly, longest_clean_stretch
@@ -110,7 +111,8 @@ class Video(Footage):
 
     def _decode(self, numbers: list[int]) -> Iterator[tuple[int, av.VideoFrame]]:
         with self._open() as (container, stream):
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
+            stream.codec_context.thread_count = min(CORES + 1, 16)  # FFmpeg's own rule, which knows no quota
             frames, position = container.decode(stream), -1
             for number in numbers:
                 entry = self._entries[bisect_right(self._entries, number) - 1]

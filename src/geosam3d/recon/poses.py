@@ -15,6 +15,7 @@ from geosam3d.recon.sfm.bundle import Bundle
 from geosam3d.recon.sfm.checks import check_length
 from geosam3d.recon.sfm.keyframes import MIN_SEEN, blur_of, choose_keyframes
 from geosam3d.recon.sfm.locating import Locator
+from geosam3d.recon.sfm.mapper import require_pycolmap
 from geosam3d.recon.sfm.mapping import build_map
 from geosam3d.recon.sfm.result import Poses
 from geosam3d.recon.sfm.survey import WORK_PIXELS, is_held_out, survey
@@ -30,6 +31,7 @@ SURE_PARALLAX = 2.0  # degrees
 
 def estimate_poses(footage: Footage, *, keyframes: int = 60, hold_out: int = 0, listener: Listener = silent) -> Poses:
     """Pose the frames and choose at most `keyframes` to fit. Raises `CaptureError` for footage that is too poor."""
+    require_pycolmap()
     check_length(int((~is_held_out(np.arange(len(footage)), hold_out)).sum()))
     surveyed = survey(footage, keyframes, hold_out, listener)
     bundle = build_map(footage, surveyed, listener)

@@ -3,18 +3,31 @@
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
+from geosam3d.core.errors import GeoSamError, InputError
 from geosam3d.recon.sfm.matching import MIN_MATCHES, Pair
 from geosam3d.recon.sfm.tracks import Tracks
 
 NEIGHBOUR_RANKS = (0, 1, 3, 7, 13)  # near views share many tracks, and far ones give parallax
 SECONDS_PER_VIEW = 5  # many times what it takes, to end only a worker that hangs
 PYTHON_FAILED = 1  # the exit status after an uncaught exception
+_REMEDY = (
+    "Give a splat, or photos with their poses from COLMAP or nerfstudio. Or reconstruct on x86-64 Linux, Windows or "
+    "Apple silicon, and copy the scene here."
+)
+
+
+def require_pycolmap() -> None:
+    if find_spec("pycolmap") is None:
+        raise InputError(
+            f"Finding where the cameras stood needs pycolmap, which has no build for this machine. {_REMEDY}"
+        )
 
 
 def map_views(
@@ -44,7 +57,8 @@ def map_views(
         except subprocess.TimeoutExpired:
             return {}
         if worker.returncode == PYTHON_FAILED:
-            raise RuntimeError(f"pycolmap could not run: {worker.stderr.decode(errors='replace').splitlines()[-1:]}")
+            cause = worker.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise GeoSamError(f"pycolmap could not run ({cause}). Install it again, with the libraries that it names.")
         if worker.returncode:  # degenerate geometry can abort its native code
             return {}
         with np.load(Path(folder, "result.npz")) as result:

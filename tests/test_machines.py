@@ -1,0 +1,119 @@
+"""Starting on machines unlike the one that runs the checks."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+
+import geosam3d as gs
+
+OLD_SCENE = Path(__file__).parent / "data" / "scene-v1"
+THREAD_VARIABLES = ("OMP_", "NUMBA_", "MKL_", "OPENBLAS_", "GOMP_")
+
+
+def python(code, *args, cwd=None, **env):
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(THREAD_VARIABLES)}
+    command = [sys.executable, "-c", code, *map(str, args)]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=600, cwd=cwd, env=inherited | env)
+
+
+def command_without(*modules):
+    return f"import sys; sys.modules.update(dict.fromkeys({modules})); from geosam3d.cli import main; main()"
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "left_out"),
+    [
+        ("linux", "x86_64", set()),
+        ("linux", "aarch64", {"pycolmap", "openvino"}),
+        ("darwin", "arm64", {"pykdtree", "openvino"}),
+        ("darwin", "x86_64", {"pykdtree", "pycolmap", "torch"}),
+        ("win32", "AMD64", set()),
+    ],
+)
+def test_no_platform_is_asked_for_what_it_cannot_have(system, machine, left_out):
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    needs = [Requirement(line) for line in project["dependencies"]]
+    platform = {"sys_platform": system, "platform_machine": machine, "python_version": "3.11"}
+    asked = {each.name for each in needs if not each.marker or each.marker.evaluate(platform)}
+    assert {each.name for each in needs} - asked == left_out
+
+
+def test_without_pycolmap_a_video_is_refused_with_what_does_work(tmp_path):
+    done = python(command_without("pycolmap"), "reconstruct", gs.DEMO_CLIP, "-o", tmp_path / "new")
+    assert done.returncode and "needs pycolmap" in done.stderr and "Give a splat" in done.stderr
+    assert "Traceback" not in done.stderr and not (tmp_path / "new").exists()
+
+
+WITHOUT_TORCH = """
+import sys
+sys.modules["torch"] = sys.modules["pycolmap"] = None
+import geosam3d as gs
+
+scene = gs.Scene.open(sys.argv[1])
+ball = scene.load("ball")
+found = scene.segment(gs.Mask(0, scene.render_mask(ball, 0))).mask
+print((found & ball.mask).sum() / (found | ball.mask).sum())
+"""
+
+
+@pytest.mark.skipif(not find_spec("openvino"), reason="needs OpenVINO")
+def test_without_torch_an_object_can_still_be_selected(tmp_path):
+    done = python(WITHOUT_TORCH, shutil.copytree(OLD_SCENE, tmp_path / "scene"))
+    assert done.returncode == 0, done.stderr
+    assert float(done.stdout) > 0.5
+
+
+def test_info_runs_where_no_kernel_can_be_cached(tmp_path):
+    # Files in the place of the folders stop even root.
+    left_out = shutil.ignore_patterns("__pycache__", "static")
+    package = shutil.copytree(Path(gs.__file__).parent, tmp_path / "geosam3d", ignore=left_out)
+    for folder in {file.parent for file in package.rglob("*.py")}:
+        (folder / "__pycache__").touch()
+    (tmp_path / "home").touch()
+    home = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "LOCALAPPDATA"), str(tmp_path / "home"))
+    done = python(command_without(), "info", OLD_SCENE, "--json", cwd=tmp_path, **home)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["objects"]
+
+
+IN_A_CONTAINER = """
+import builtins, io, os
+
+QUOTA, real_open, exists = "/sys/fs/cgroup/cpu.max", open, os.path.exists
+builtins.open = lambda path, *a, **k: io.StringIO("100000 100000") if path == QUOTA else real_open(path, *a, **k)
+os.path.exists = lambda path: path == QUOTA or exists(path)
+
+from geosam3d.batch.attempts import core_count
+from geosam3d.core.parallel import WORKERS
+import torch
+
+print(WORKERS, core_count(), torch.get_num_threads())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.cpu_count() == 1, reason="needs cores for a quota to hold back")
+def test_threads_keep_within_a_containers_quota():
+    assert python(IN_A_CONTAINER).stdout.split() == ["1", "1", "1"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads GNU OpenMP's report")
+@pytest.mark.parametrize(("chosen", "spins"), [({}, False), ({"OMP_WAIT_POLICY": "ACTIVE"}, True)])
+def test_openmp_sleeps_while_it_waits_unless_the_user_chose_otherwise(chosen, spins):
+    report = python("import geosam3d, torch", OMP_DISPLAY_ENV="VERBOSE", **chosen).stderr
+    assert "GOMP_SPINCOUNT" in report and ("GOMP_SPINCOUNT = '0'" not in report) == spins
+
+
+def test_any_name_prints_to_output_that_windows_redirects(tmp_path):
+    scene = gs.Scene.open(shutil.copytree(OLD_SCENE, tmp_path / "scene"))
+    scene.save("茶杯", scene.load("ball"))
+    windows = {"PYTHONIOENCODING": "cp1252"}
+    assert "茶杯" in python(command_without(), "info", scene.folder, **windows).stdout
+    assert "客厅" in python(command_without(), "info", tmp_path / "客厅", **windows).stderr
