@@ -7,7 +7,7 @@ import pytest
 from test_metrics import gaussians_at
 
 import geosam3d as gs
-from geosam3d.features.nodes import Nodes
+from geosam3d.objects.nodes import Nodes
 from geosam3d.features.sighting import Sighting
 from geosam3d.propagate import Cloud
 from geosam3d.propagate.operators import FeatureHeat

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import geosam3d as gs
-from geosam3d.features.nodes import Nodes
+from geosam3d.objects.nodes import Nodes
 from geosam3d.synthetic import demo as demo_scene
 
 FRAME, HELD_OUT = 26, 31

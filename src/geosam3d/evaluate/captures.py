@@ -25,10 +25,10 @@ from geosam3d.evaluate.store import CODE, Store
 from geosam3d.evaluate.surface import SurfaceJudge, alignment
 from geosam3d.evaluate.views import ViewJudge
 from geosam3d.export.targets import slug
-from geosam3d.features.nodes import Nodes
 from geosam3d.io.source import open_source
 from geosam3d.io.store import MANIFEST, digest
 from geosam3d.models import MaskModel, Sam2
+from geosam3d.objects.nodes import Nodes
 from geosam3d.propagate import Cloud
 from geosam3d.scene import Scene, reconstruct
 from geosam3d.scene.catalogue import Catalogue
@@ -116,7 +116,7 @@ class CaptureBench(Bench):
         return self.catalogue.cloud
 
     def partitions(self) -> list[tuple[Array, Array, Array]]:
-        return self.catalogue.evidence().partitions()
+        return self.catalogue.partitions()
 
     @cached_property
     def surface(self) -> SurfaceJudge | None:

@@ -11,10 +11,9 @@ from geosam3d.evaluate.data.topology import build_shape
 from geosam3d.evaluate.meter import Meter
 from geosam3d.evaluate.shapes import orbit
 from geosam3d.evaluate.store import Store
-from geosam3d.features.evidence import votes
-from geosam3d.features.masks import LiftedMask
-from geosam3d.features.nodes import Nodes
-from geosam3d.features.sighting import Sighting
+from geosam3d.objects.masks import LiftedMask, votes
+from geosam3d.objects.nodes import Nodes
+from geosam3d.objects.visibility import Visibility
 from geosam3d.propagate import Cloud, Operator
 from geosam3d.propagate.operators import prepared
 from geosam3d.render import rasterize
@@ -52,8 +51,8 @@ def _stages(size: int, operators: Mapping[str, Operator], seed: int) -> dict[str
     features[:, 1] += ~chair
     cloud = Cloud(gaussians.means, gaussians.colors, features.astype(np.float16))
     with meter.running("lift a view"):
-        sighting = Sighting.of(Nodes.of(gaussians, len(gaussians)), camera)
-        seeds = votes(len(cloud), [sighting], [LiftedMask(0, np.flatnonzero(chair[sighting.rows]), 1, 0)])
+        visibility = Visibility.of(Nodes.of(gaussians, len(gaussians)), camera)
+        seeds = votes(len(cloud), [visibility], [LiftedMask(0, visibility.rows[chair[visibility.rows]])])
         meter.begin("graph")
         cloud.graph()
         for name, operator in operators.items():

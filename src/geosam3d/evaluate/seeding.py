@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -12,8 +13,9 @@ from geosam3d.core.errors import CaptureError, PromptError
 from geosam3d.core.prompts import Click, Frame, Prompt
 from geosam3d.evaluate.bench import MULTI, SERIES, SINGLE, Case, Seeds
 from geosam3d.evaluate.clicks import COUNTS, POLICIES
-from geosam3d.features.evidence import votes
+from geosam3d.objects.masks import votes
 from geosam3d.scene.catalogue import Catalogue
+from geosam3d.segment.candidates import Candidate
 
 Prompts = Mapping[int, tuple[dict[str, tuple[Prompt, ...]], list[Click]]]
 
@@ -24,7 +26,7 @@ def gather_seeds(catalogue: Catalogue, prompts: Prompts) -> dict[str, Array]:
     Single view: the mask model's answer to the click, lifted. Multi-view: the votes of all the views that outline
     whatever the product picks for the prompt, or the single view where it picks nothing.
     """
-    count, evidence = len(catalogue.cloud), catalogue.evidence()
+    count, segmenter = len(catalogue.capture.nodes), catalogue.segmenter
     clicks = [each for given, series in prompts.values() for each in (*sum(given.values(), ()), *series)]
     lifted = _lift_clicks(catalogue, [click for click in clicks if isinstance(click, Click)])
     seeds: dict[object, Array] = {}
@@ -37,16 +39,23 @@ def gather_seeds(catalogue: Catalogue, prompts: Prompts) -> dict[str, Array]:
     for thing, (given, series) in prompts.items():
         policies = [policy for policy in POLICIES if policy in given] or list(given)
         for policy in policies:
-            first, picked = given[policy][0], []
+            first = given[policy][0]
+            picked: tuple[Candidate, ...] = ()
             single = lifted[first] if isinstance(first, Click) else np.zeros((2, count), np.float32)
             if isinstance(first, Click):
                 add(thing, policy, SINGLE, first, single)
             with suppress(PromptError, CaptureError):
-                picked = catalogue.segmenter.segment(given[policy], "object").candidates
-            if found := [evidence.votes(candidate) for candidate in picked if candidate < len(evidence.kinds)]:
+                picked = segmenter.segment(given[policy], "object").sources
+            if found := [segmenter.labeller.votes(candidate) for candidate in picked]:
                 inside, outside = np.transpose(found, (1, 0, 2))
                 outside = np.where(inside.any(0), outside[inside.argmax(0), np.arange(count)], outside.max(0))
-                add(thing, policy, MULTI, tuple(picked), np.stack([inside.max(0), outside]))
+                add(
+                    thing,
+                    policy,
+                    MULTI,
+                    tuple(each if each.track is None else each.track for each in picked),
+                    np.stack([inside.max(0), outside]),
+                )
             else:
                 add(thing, policy, MULTI, first, single)
         for click in series:
@@ -83,14 +92,15 @@ def with_series_summed(cases: list[Case]) -> list[Case]:
 
 def _lift_clicks(catalogue: Catalogue, clicks: list[Click]) -> dict[Click, Array]:
     """(2, M) for each. A frame is encoded once, and one without a camera gives no evidence."""
-    count, by_frame = len(catalogue.cloud), defaultdict[Frame, list[Click]](list)
+    count, by_frame = len(catalogue.capture.nodes), defaultdict[Frame, list[Click]](list)
     lifted = dict.fromkeys(clicks, np.zeros((2, count), np.float32))
     for click in lifted:
         by_frame[click.frame].append(click)
     for frame, some in by_frame.items():
         with suppress(CaptureError):
-            prompter, size = catalogue.asker.prompter(frame), catalogue.capture.size(frame)
+            prompter, size = catalogue.views.other(frame), catalogue.capture.size(frame)
             for click in some:
-                mask = prompter.outline((np.floor([click.x, click.y]) + 0.5) / size)
-                lifted[click] = np.stack(votes(count, [prompter.sighting], [mask]))
+                [probe] = prompter.click((np.floor([[click.x, click.y]]) + 0.5) / size, np.zeros(1))
+                surest = replace(max(probe.readings, key=lambda mask: mask.quality), view=0)
+                lifted[click] = np.stack(votes(count, [prompter.visibility], [surest]))
     return lifted

@@ -15,13 +15,12 @@ from geosam3d.evaluate.data.topology import build_shape
 from geosam3d.evaluate.seeding import with_series_summed
 from geosam3d.evaluate.surface import SurfaceJudge
 from geosam3d.evaluate.views import ViewJudge
-from geosam3d.features.evidence import votes
-from geosam3d.features.index import VERSION
-from geosam3d.features.indexing import learn_features, plain_cloud
-from geosam3d.features.masks import LiftedMask
-from geosam3d.features.nodes import Nodes
-from geosam3d.features.sighting import Sighting
 from geosam3d.io.store import digest
+from geosam3d.objects.cloud import learn_features, plain_cloud
+from geosam3d.objects.index import VERSION
+from geosam3d.objects.masks import LiftedMask, votes
+from geosam3d.objects.nodes import Nodes
+from geosam3d.objects.visibility import Visibility
 from geosam3d.propagate import Cloud
 from geosam3d.render import rasterize
 from geosam3d.render.picture import to_masks
@@ -58,11 +57,14 @@ class ShapeBench(Bench):
         return learn_features(gaussians, plain_cloud(gaussians), self.partitions(), "cpu", silent)
 
     def partitions(self) -> list[tuple[Array, Array, Array]]:
-        labels = [np.full(len(sighting.rows), -1) for sighting in self._sightings]
+        labels = [np.full(len(visibility.rows), -1) for visibility in self._visibilities]
         for thing, masks in self._masks.items():
             for mask in masks:
-                labels[mask.view][mask.members] = thing
-        return [(sighting.rows, each, sighting.weights) for sighting, each in zip(self._sightings, labels, strict=True)]
+                labels[mask.view][self._visibilities[mask.view].positions(mask.rows)] = thing
+        return [
+            (visibility.rows, each, visibility.weights)
+            for visibility, each in zip(self._visibilities, labels, strict=True)
+        ]
 
     @cached_property
     def surface(self) -> SurfaceJudge:
@@ -89,11 +91,11 @@ class ShapeBench(Bench):
         return with_series_summed(cases)
 
     def _seeds(self, masks: list[LiftedMask]) -> Seeds:
-        return Seeds(*votes(len(self.nodes), self._sightings, masks))
+        return Seeds(*votes(len(self.nodes), self._visibilities, masks))
 
     @cached_property
-    def _sightings(self) -> list[Sighting]:
-        return [Sighting.of(self.nodes, camera) for camera in self._cameras[:MASK_VIEWS]]
+    def _visibilities(self) -> list[Visibility]:
+        return [Visibility.of(self.nodes, camera) for camera in self._cameras[:MASK_VIEWS]]
 
     @cached_property
     def _outlines(self) -> list[Array]:
@@ -108,7 +110,7 @@ class ShapeBench(Bench):
                 np.column_stack([np.eye(2), self._slips[view]]),
             )
             return LiftedMask(
-                view, self._sightings[view].inside(cv2.warpAffine(mask, shift, mask.shape[::-1]) - 0.5), 1, 0
+                view, self._visibilities[view].inside(cv2.warpAffine(mask, shift, mask.shape[::-1]) - 0.5)
             )
 
         return {thing: [lifted(view, thing) for view in range(MASK_VIEWS)] for thing in self.names}

@@ -17,7 +17,7 @@ from geosam3d.evaluate.clicks import COUNTS
 from geosam3d.evaluate.metrics import is_disconnected
 from geosam3d.evaluate.store import Store
 from geosam3d.evaluate.tuning import tuning_cases
-from geosam3d.features.indexing import learn_features, plain_cloud
+from geosam3d.objects.cloud import learn_features, plain_cloud
 from geosam3d.propagate import Operator
 from geosam3d.propagate.operators import DEFAULT, OPERATORS
 
@@ -127,8 +127,7 @@ def text(bench: Bench, chosen: Operators, store: Store) -> Iterator[Row]:
             return _segment(bench, asked) + [
                 {"dataset": bench.group, "scene": bench.name, "name": name, "policy": "absent"}
                 | {"operator": PRODUCT, "refused": _select(bench, (Text(name),)) is None}
-                for name in ABSENT
-                if name not in labelled
+                for name in bench.labelled.absent or [name for name in ABSENT if name not in labelled]
             ]
 
         yield from store.record(("text", bench.key, bench.catalogue.names_key), run)

@@ -13,11 +13,11 @@ from geosam3d.core.errors import CaptureError, InputError, SceneError
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.prompts import Frame
 from geosam3d.core.selection import Selection, SelectionOrName, check_selection
-from geosam3d.features.nodes import Nodes
 from geosam3d.io.atomic import load_arrays
 from geosam3d.io.footage import Footage
 from geosam3d.io.ply import read_ply
 from geosam3d.io.store import EXPOSURE, GAUSSIANS, POSES, SceneStore, gaussians_key
+from geosam3d.objects.nodes import Nodes
 from geosam3d.recon.exposure import GRID, Exposure
 from geosam3d.recon.poses import Poses, locate
 from geosam3d.recon.sfm.keyframes import choose_keyframes

@@ -1,43 +1,49 @@
 """A scene's objects as the networks find them, kept in its cache."""
 
-import threading
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field, fields
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
-from geosam3d.core.errors import InputError, PromptError
+from geosam3d.core.errors import PromptError
 from geosam3d.core.progress import Listener, Progress
+from geosam3d.core.prompts import Frame
 from geosam3d.core.selection import Selection
-from geosam3d.features import naming
-from geosam3d.features.crops import object_crops
-from geosam3d.features.evidence import Evidence
-from geosam3d.features.hierarchy import Kind
-from geosam3d.features.index import VERSION, ObjectIndex
-from geosam3d.features.indexing import build_index, learn_features, plain_cloud
-from geosam3d.features.survey import PICTURE_PIXELS, Survey
-from geosam3d.features.vocabulary import VOCABULARY
-from geosam3d.io.atomic import load_arrays, save_arrays
-from geosam3d.io.store import CACHE, DAMAGE, SceneStore, digest
-from geosam3d.models import ImageTextModel, MaskModel, Siglip, resolve_device
-from geosam3d.propagate import Cloud, Operator
+from geosam3d.io.store import SceneStore, digest
+from geosam3d.models import ImageEmbedding, ImageTextModel, MaskModel, Siglip, resolve_device
+from geosam3d.objects import naming
+from geosam3d.objects.cloud import Partition, learn_features, partitions_of, plain_cloud
+from geosam3d.objects.crops import Cropper
+from geosam3d.objects.embeddings import pack_embedding, unpack_embedding
+from geosam3d.objects.index import VERSION, ObjectIndex, build_index
+from geosam3d.objects.prompter import PICTURE_PIXELS, Prompter
+from geosam3d.objects.scores import Scores
+from geosam3d.objects.survey import Survey, survey_views
+from geosam3d.objects.tracks import find_tracks
+from geosam3d.objects.visibility import Visibility
+from geosam3d.objects.vocabulary import VOCABULARY
+from geosam3d.propagate import Bandwidths, Cloud, Operator
+from geosam3d.propagate.operators import reads_features
 from geosam3d.recon.presets import preset_named
 from geosam3d.render.device import render_device
+from geosam3d.scene.cache import StageCache
 from geosam3d.scene.capture import Capture
 from geosam3d.scene.choices import Choices
 from geosam3d.scene.outliner import Outliner, model_key
-from geosam3d.segment.asking import Asker
+from geosam3d.segment.candidates import Finder, Ranking
 from geosam3d.segment.checks import check_text
 from geosam3d.segment.segmenter import Segmenter
+from geosam3d.segment.views import Views
+from geosam3d.segment.words import named
 
-T = TypeVar("T", Evidence, ObjectIndex, naming.Looks)
-_FILES: dict[type, str] = {Evidence: "evidence", ObjectIndex: "index", naming.Looks: "looks"}
+_STAGE = "Finding objects"
+_EMBEDDINGS = 20  # kept in memory, at 17 MB each
+_NEIGHBOURS = list(range(8))
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +53,9 @@ class Item:
     selection: Selection
     center: Array  # (3,) of its upright box, in scene units
     size: Array  # (3,) its length, width and height
-    label: str | None  # a model's guess, if names were asked for
+    label: str | None  # a model's guess, if names were asked for and one clearly fits
     _draw: Callable[[], Array] = field(repr=False)
+    match: float | None = None  # in [0, 1], how surely the text that was asked for names it
 
     @property
     def thumbnail(self) -> Array:
@@ -70,7 +77,9 @@ class Catalogue:
         self.capture, self._device, self._listener = capture, device, listener
         self.choices, self._siglip = choices, siglip or Siglip.DEFAULT
         self.names_key = model_key(self._siglip)
-        self._lock = threading.RLock()
+        self.scores = Scores.fitted()
+        self._cache = StageCache(capture.store)
+        self._embedding = lru_cache(_EMBEDDINGS)(self._embed)
         self.match = lru_cache(256)(self._match)
 
     @classmethod
@@ -101,112 +110,159 @@ class Catalogue:
         return self.choices.operator_key
 
     @cached_property
-    def asker(self) -> Asker:
-        return Asker(self.capture, lambda: self.outliner.model, self.capture.device)
+    def segmenter(self) -> Segmenter:
+        finder = Finder(self.survey, self.index, self.views, self.neighbours, self.scores)
+        cloud = self.cloud if reads_features(self.operator) else self.plain_cloud
+        return Segmenter(self.capture, finder, cloud, self.operator, self.match)
 
     @cached_property
-    def segmenter(self) -> Segmenter:
-        return Segmenter(
-            self.capture, self.index, self.cloud, self.operator, self.asker, self.match, self.capture.device
+    def cameras(self) -> dict[int, Camera]:
+        """Of the frames that the mask model surveys."""
+        count = preset_named(self.capture.store.manifest.preset).mask_views
+        return self.capture.spread_cameras(count, self.outliner.frames)
+
+    @cached_property
+    def survey(self) -> Survey:
+        capture = self.capture
+
+        def prompters() -> Iterator[tuple[Camera, Prompter]]:
+            for view, (frame, picture) in enumerate(capture.pictures(self.cameras, PICTURE_PIXELS)):
+                self._listener(Progress(_STAGE, view, len(self.cameras) + 3))
+                camera = self.cameras[frame]
+                visibility = Visibility.of(capture.nodes, camera, capture.device)
+                yield camera, Prompter(view, visibility, self.outliner.model, self._embed(frame, picture))
+
+        def read(arrays: dict[str, Array]) -> Survey:
+            if len(arrays["shown"]) != len(self.cameras):
+                raise ValueError("not these views")
+            return Survey.from_arrays(arrays, capture.nodes.gaussians.means)
+
+        return self._cache.get("masks", self._key, lambda: survey_views(capture.nodes, prompters()).to_arrays(), read)
+
+    @cached_property
+    def views(self) -> Views:
+        return Views(self.capture, list(self.cameras), self.survey, lambda: self.outliner.model, self._embedding)
+
+    @cached_property
+    def index(self) -> ObjectIndex:
+        survey = self.survey
+
+        def make() -> dict[str, Array]:
+            self._listener(Progress(_STAGE, len(self.cameras), len(self.cameras) + 3))
+            index = build_index(survey, find_tracks(survey.table), self.neighbours, self.scores, self.views.surveyed)
+            self._listener(Progress(_STAGE, len(self.cameras) + 3, len(self.cameras) + 3))
+            return index.to_arrays(survey)
+
+        return self._cache.get("index", self._index_key, make, lambda arrays: ObjectIndex.from_arrays(arrays, survey))
+
+    @cached_property
+    def plain_cloud(self) -> Cloud:
+        return plain_cloud(self.capture.nodes.gaussians)
+
+    @cached_property
+    def neighbours(self) -> Array:
+        return self.plain_cloud.graph().neighbours(_NEIGHBOURS)
+
+    def partitions(self) -> list[Partition]:
+        return partitions_of(self.survey, self.index)
+
+    @cached_property
+    def cloud(self) -> Cloud:
+        """With the feature head's features, which only some operators read."""
+        plain, unseen = self.plain_cloud, self.survey.table.pixels == 0
+
+        def make() -> dict[str, Array]:
+            cloud = learn_features(self.capture.nodes.gaussians, plain, self.partitions(), self._device, self._listener)
+            settings = np.array([*vars(cloud.bandwidths).values(), cloud.heat_time], float)
+            return {"features": cloud.features, "settings": settings}
+
+        def read(arrays: dict[str, Array]) -> Cloud:
+            *bandwidths, heat_time = arrays["settings"].reshape(4).tolist()
+            features = arrays["features"].reshape(len(plain), -1)
+            return plain.with_features(features, Bandwidths(*bandwidths), heat_time, unseen)
+
+        return self._cache.get("features", self._index_key, make, read)
+
+    def thumbnail(self, track: int) -> Array:
+        return (
+            self._thumbnails[track] if track in self._thumbnails else self._cropper.cutouts([self.index.rows[track]])[0]
         )
+
+    @cached_property
+    def looks(self) -> naming.Looks:
+        """Of the index's `nameable` tracks."""
+        things = [self.index.rows[track] for track in self.index.nameable]
+
+        def make() -> dict[str, Array]:
+            self._listener(Progress("Naming objects", 0, 1))
+            words = naming.embed_vocabulary(self._name_model, self.names_key)
+            looks = naming.Looks.of(
+                self._name_model, self._cropper.cutouts(things), self._cropper.contexts(things), words
+            )
+            self._listener(Progress("Naming objects", 1, 1))
+            return vars(looks)
+
+        def read(arrays: dict[str, Array]) -> naming.Looks:
+            looks = naming.Looks(**arrays)
+            if {looks.embeddings.shape[:2], looks.common.shape[:2]} != {(2, len(things))}:
+                raise ValueError("not these things")
+            return looks
+
+        identity = self._key, self.names_key, VOCABULARY, self.index.nameable.tolist()
+        return self._cache.get("looks", identity, make, read)
+
+    def labels(self) -> dict[int, str | None]:
+        return dict(zip(self.index.nameable.tolist(), self.looks.labels, strict=True))
+
+    def _match(self, text: str) -> Ranking:
+        """The things that `text` names, best first."""
+        check_text(text)
+        if not len(self.index.nameable):
+            raise PromptError(f"{text!r} was not found, since no object stands out in the scene. Click on it.")
+        fits = self.looks.cues(self._name_model, text)
+        ranking = named(self.segmenter.finder, self.index.nameable, fits)
+        if not ranking.candidates:
+            nearest = ", ".join(dict.fromkeys(self.looks.nearest[at] for at in np.argsort(-fits["cutout"])[:3]))
+            raise PromptError(f"{text!r} was not found in the scene (nearest: {nearest}). Try other words, or click.")
+        return ranking
+
+    @property
+    def key(self) -> str:
+        """Changes with whatever changes a prompt's result."""
+        return digest(self.capture.store.manifest.gaussians_key, self._key, self.scores.weights, self.operator_key)
+
+    @property
+    def _key(self) -> tuple[int, str]:
+        return VERSION, self.outliner.key
+
+    @property
+    def _index_key(self) -> object:
+        return self._key, self.scores.weights["click"]
 
     @cached_property
     def _name_model(self) -> ImageTextModel:
         return Siglip(self._siglip, self._device)
 
     @cached_property
-    def _cameras(self) -> dict[int, Camera]:
-        count = preset_named(self.capture.store.manifest.preset).mask_views
-        return self.capture.spread_cameras(count, self.outliner.frames)
+    def _cropper(self) -> Cropper:
+        read = partial(self.capture.pictures, max_pixels=PICTURE_PIXELS)
+        return Cropper(self.capture.nodes, self.survey.table, self.cameras, read)
 
     @cached_property
-    def _plain_cloud(self) -> Cloud:
-        return plain_cloud(self.capture.nodes.gaussians)
+    def _thumbnails(self) -> dict[int, Array]:
+        objects = self.index.objects.tolist()
+        return dict(zip(objects, self._cropper.cutouts([self.index.rows[track] for track in objects]), strict=True))
 
-    @cached_property
-    def cloud(self) -> Cloud:
-        index = self.index
-        return self._plain_cloud.with_features(index.features, index.bandwidths, index.heat_time, index.visibility == 0)
-
-    def evidence(self) -> Evidence:
-        """Not kept in memory, since only a new index needs it."""
+    def _embed(self, frame: Frame, picture: Array | None = None) -> ImageEmbedding:
+        """SAM's embeddings of the surveyed frames are kept. Those of a plug-in are its own affair."""
         capture = self.capture
+        shown = capture.camera(frame) if capture.is_held_out(frame) else frame  # a held-out frame's pixels feed no mask
 
-        def build() -> Evidence:
-            model, cameras = self.outliner.model, list(self._cameras.values())
-            pictures = capture.pictures(self._cameras, PICTURE_PIXELS)
-            survey = Survey(capture.nodes, capture.upright, cameras, pictures, model, capture.device, self._listener)
-            return Evidence.of(survey, len(capture.nodes))
+        def encode() -> ImageEmbedding:
+            pixels = capture.picture(shown, PICTURE_PIXELS) if picture is None else picture
+            return self.outliner.model.encode(pixels, None if isinstance(shown, Camera) else shown)
 
-        return self._cached(Evidence, (), build, lambda evidence: evidence.weights.shape[1:] == (len(capture.nodes),))
-
-    @cached_property
-    def index(self) -> ObjectIndex:
-        def build() -> ObjectIndex:
-            evidence, gaussians = self.evidence(), self.capture.nodes.gaussians
-            cloud = learn_features(gaussians, self._plain_cloud, evidence.partitions(), self._device, self._listener)
-            return build_index(evidence, cloud, self.operator)
-
-        return self._cached(
-            ObjectIndex, self.operator_key, build, lambda index: len(index.visibility) == len(self.capture.nodes)
-        )
-
-    @cached_property
-    def objects(self) -> Array:
-        """The candidates that are whole objects seen from several places, largest first."""
-        index = self.index
-        found = np.flatnonzero(
-            (index.kinds == Kind.OBJECT) & (index.views >= 3) & ((index.members > 0.5) @ index.visibility > 0)
-        )
-        return np.asarray(found[np.argsort(-index.sizes[found], kind="stable")])
-
-    def thumbnail(self, candidate: int) -> Array:
-        return self._thumbnails[candidate][0]
-
-    @cached_property
-    def _thumbnails(self) -> dict[int, list[Array]]:
-        return dict(zip(self.objects.tolist(), self._crops(1), strict=True))
-
-    def _crops(self, count: int) -> list[list[Array]]:
-        capture = self.capture
-        members = self.index.members[self.objects]
-        return object_crops(
-            capture.nodes, members, self._cameras, lambda frames: capture.pictures(frames, PICTURE_PIXELS), count
-        )
-
-    @cached_property
-    def looks(self) -> naming.Looks:
-        def build() -> naming.Looks:
-            self._listener(Progress("Naming objects", 0, 1))
-            names = naming.embed_vocabulary(self._name_model, self.names_key)
-            looks = naming.Looks.of(self._name_model, self._crops(naming.CROPS), names)
-            self._listener(Progress("Naming objects", 1, 1))
-            return looks
-
-        identity = self.names_key, VOCABULARY, digest(self.index.sizes.tolist())
-        return self._cached(
-            naming.Looks, identity, build, lambda looks: looks.common.shape == (len(self.objects), len(VOCABULARY))
-        )
-
-    def _match(self, text: str) -> list[int]:
-        """The candidates that `text` names, best first."""
-        check_text(text)
-        order, count = self.looks.match(self._name_model, text, self.index.sizes[self.objects])
-        if not count:
-            nearest = ", ".join(dict.fromkeys(self.looks.labels[at] for at in order[:3])) or "none"
-            raise PromptError(f"{text!r} was not found in the scene (nearest: {nearest}). Try other words, or click.")
-        return [int(candidate) for candidate in self.objects[order[:count]]]
-
-    def _cached(self, kind: type[T], identity: object, build: Callable[[], T], fits: Callable[[T], bool]) -> T:
-        """What the cache holds if it is whole and `fits` the scene, or else what `build` makes."""
-        store = self.capture.store
-        key = digest(VERSION, store.manifest.gaussians_key, self.outliner.key, identity)
-        path = store.path(f"{CACHE}/{_FILES[kind]}-{key}.npz")
-        with self._lock:
-            with suppress(*DAMAGE):
-                if fits(stored := kind(**load_arrays(path))):
-                    return stored
-            made = build()
-            with suppress(InputError):  # a scene that is read-only still works
-                save_arrays(path, {each.name: getattr(made, each.name) for each in fields(made)})
-            return made
+        if not (self.outliner.is_sam and frame in self.cameras):
+            return encode()
+        identity = self.outliner.key, int(frame)
+        return self._cache.get("embedding", identity, lambda: pack_embedding(encode()), unpack_embedding)

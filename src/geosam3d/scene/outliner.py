@@ -67,6 +67,10 @@ class Outliner:
         return None if self._sam == Sam2.DEFAULT else Choice(kind="hub", name=self._sam)
 
     @property
+    def is_sam(self) -> bool:
+        return self._own is None
+
+    @property
     def frames(self) -> list[int] | None:
         """The frames that it can outline, if not all."""
         return getattr(self._own, "frames", None)

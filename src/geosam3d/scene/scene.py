@@ -17,16 +17,17 @@ from geosam3d.core.prompts import Box3D, Frame, Lasso, Mask, Prompt
 from geosam3d.core.report import QualityReport
 from geosam3d.core.selection import Selection, SelectionOrName
 from geosam3d.export.bounds import oriented_box
-from geosam3d.features.index import VERSION
-from geosam3d.io.store import check_name, digest
+from geosam3d.io.store import check_name
 from geosam3d.models import MaskModel
 from geosam3d.propagate import Operator
 from geosam3d.scene.catalogue import Catalogue, Item
 from geosam3d.scene.exporting import Exporter
+from geosam3d.segment.candidates import Candidate
 from geosam3d.segment.checks import check_prompts, check_region, check_text, is_positive
 from geosam3d.segment.confidence import assess
+from geosam3d.segment.drafts import Draft
 from geosam3d.segment.editing import dilate, inside_region
-from geosam3d.segment.segmenter import Draft, Level
+from geosam3d.segment.segmenter import Level
 
 
 class Scene:
@@ -101,9 +102,7 @@ class Scene:
     @property
     def segmenter_key(self) -> str:
         """Changes with whatever changes a prompt's result: the Gaussians, the mask model and the operator."""
-        return digest(
-            VERSION, self.store.manifest.gaussians_key, self._catalogue.outliner.key, self._catalogue.operator_key
-        )
+        return self._catalogue.key
 
     def camera(self, frame: int) -> Camera:
         """A source frame's camera, found now if it was not before."""
@@ -130,7 +129,7 @@ class Scene:
 
     def prepare(self) -> None:
         """Do now what the first prompt would otherwise wait for."""
-        self._catalogue.segmenter.propagate, self._catalogue.segmenter.kernel  # noqa: B018
+        self._catalogue.segmenter.prepare()
 
     def segment(self, *prompts: Prompt, level: Level = "object") -> Selection:
         """The object that the prompts point at, or by `level` the part under the click or the group round it."""
@@ -148,26 +147,32 @@ class Scene:
     def find(self, text: str) -> list[Selection]:
         """Every object that `text` names, the best match first."""
         check_text(text)
-        return [self._candidate(candidate) for candidate in self._catalogue.match(text)]
+        matches = self._catalogue.match(text)
+        return list(map(self._candidate, matches.candidates, matches.beliefs.tolist()))
 
     def inventory(self, *, names: bool = False, text: str | None = None) -> list[Item]:
         """All the objects, or those that `text` names, largest first. `names` adds a model's guess at each name."""
         if text is not None:
             check_text(text)
         catalogue, items = self._catalogue, []
-        labels = catalogue.looks.labels if names else [None] * len(catalogue.objects)
-        wanted = catalogue.objects if text is None else catalogue.match(text)
-        for candidate, label in zip(catalogue.objects.tolist(), labels, strict=True):
-            if candidate in wanted and (selection := self._candidate(candidate)).mask.any():
+        if text is None:
+            index = catalogue.index
+            found = [
+                (catalogue.segmenter.finder.indexed(track), index.support[track]) for track in index.objects.tolist()
+            ]
+        else:
+            matches = catalogue.match(text)
+            found = sorted(
+                zip(matches.candidates, matches.beliefs, strict=True), key=lambda each: -each[0].cues["size"]
+            )
+        labels = catalogue.labels() if names else {}
+        for candidate, belief in found:
+            if candidate.track is not None and (selection := self._candidate(candidate, float(belief))).mask.any():
                 box = oriented_box(self.gaussians.means[selection.mask], self._capture.upright)
+                draw = partial(catalogue.thumbnail, candidate.track)
+                match = None if text is None else float(belief)
                 items.append(
-                    Item(
-                        selection,
-                        np.array(box.center),
-                        np.array(box.size),
-                        label,
-                        partial(catalogue.thumbnail, candidate),
-                    )
+                    Item(selection, np.array(box.center), np.array(box.size), labels.get(candidate.track), draw, match)
                 )
         return items
 
@@ -187,7 +192,7 @@ class Scene:
         selection = self._capture.own(selection)
         check_count(steps, "The number of steps", 0)
         return selection.edited(
-            dilate(selection.probability, self._capture.nodes, self._catalogue.cloud.graph(), steps)
+            dilate(selection.probability, self._capture.nodes, self._catalogue.plain_cloud.graph(), steps)
         )
 
     def shrink(self, selection: SelectionOrName, steps: int = 1) -> Selection:
@@ -221,12 +226,13 @@ class Scene:
         """Objects as files and pictures."""
         return Exporter(self._capture)
 
-    def _candidate(self, candidate: int) -> Selection:
-        return self._selection(Draft(self._catalogue.index.probability(candidate), [candidate]), ())
+    def _candidate(self, candidate: Candidate, belief: float) -> Selection:
+        probability = self._catalogue.segmenter.labeller.probability(candidate)
+        return self._selection(Draft(probability, (candidate,), belief), ())
 
     def _selection(self, draft: Draft, prompts: tuple[Prompt, ...]) -> Selection:
         masks = sum(isinstance(prompt, Mask) and is_positive(prompt) for prompt in prompts)
-        confidence, doubt = assess(draft, self._catalogue.index, self._catalogue.cloud.graph(), masks)
+        confidence, doubt = assess(draft, self._catalogue.survey.table.pixels, masks, self._catalogue.scores)
         return Selection(
             self._capture.nodes.spread(draft.probability), self.store.manifest.gaussians_key, prompts, confidence, doubt
         )

@@ -1,56 +1,56 @@
 """What a box is drawn round."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from geosam3d.core.arrays import Array
-from geosam3d.core.rectangles import lengthwise, overlap
-from geosam3d.features.hierarchy import Kind
-from geosam3d.features.index import ObjectIndex
-from geosam3d.features.sighting import Sighting
+from geosam3d.core.prompts import Frame
+from geosam3d.core.rectangles import overlap
+from geosam3d.objects.cues import stacked
+from geosam3d.objects.scores import Decision
+from geosam3d.segment.candidates import NOTHING, Finder, Ranking
 
-MIN_FIT = 0.45
-LESSER = 0.85  # how a part, a group or a half counts beside a whole object
+GOOD_FIT = 0.75  # the IoU of a box with some track's, under which the mask model is asked in the box's own frame
+SLACK = 0.1  # of a box's size: how far outside it still counts as in it
+CONSIDERED = 24  # tracks, of those that have most in the box and least outside
 
 
-def boxed(box: Array, sighting: Sighting, index: ObjectIndex, plan: Array) -> tuple[int, Array] | None:
-    """The candidate whose visible extent is `box`, in shares of the picture, and the rows of it that are meant.
+def boxed(finder: Finder, frame: Frame, box: Array) -> Ranking:
+    """The things whose visible extent may be `box`, in shares of the picture. Each is whole, and never a slice."""
+    view = finder.views.visibility(frame)
+    slack = SLACK * (box[2:] - box[:2])
+    within = ((view.places >= box[:2] - slack) & (view.places <= box[2:] + slack)).all(1)
+    inside, outside = (view.weights[side] @ finder.by_node[view.rows[side]] for side in (within, ~within))
+    filling = inside * (inside / (inside + outside + 1e-6)) ** 4
+    tracks = np.argsort(-filling, kind="stable")[:CONSIDERED]
+    candidates = [finder.indexed(track) for track in tracks[filling[tracks] > 0].tolist()]
 
-    A loose box still finds the one object that it holds. A box round one end of an object gets that end, which
-    parts look-alikes that the index took for one. `plan` is the Gaussians' (N, 2) positions seen from above.
-    """
-    slack = 0.1 * (box[2:] - box[:2])
-    within = ((sighting.places >= box[:2] - slack) & (sighting.places <= box[2:] + slack)).all(1)
-    visible = (index.members[:, sighting.rows] > 0.5).astype(np.float32)
-    held = visible @ (sighting.weights * within) / (visible @ sighting.weights + 1e-6)
-    position = np.full(len(plan), -1)
-    position[sighting.rows] = np.arange(len(sighting.rows))
-
-    def fit(rows: Array) -> float:
-        shown = position[rows][position[rows] >= 0]
-        if not within[shown].any():
-            return 0.0
+    def cues_of(rows: Array) -> dict[str, float]:
+        shown = view.positions(rows)
+        held = shown[within[shown]]
+        if not len(held):
+            return {"fit": 0, "held": 0, "filled": 0}
         # Strays far outside would stretch the bounds, so they count by their weight instead.
-        kept = np.average(within[shown], weights=sighting.weights[shown])
-        return float(overlap(sighting.bounds(shown[within[shown]]), box)) * float(kept) ** 4
+        return {
+            "fit": float(overlap(view.bounds(view.rows[held]), box)),
+            "held": float(view.weights[held].sum() / view.weights[shown].sum()),
+            "filled": float(view.weights[held].sum() / view.weights[within].sum()),
+        }
 
-    def members(candidate: int) -> Array:
-        return np.flatnonzero(index.probability(candidate) > 0.5)
-
-    whole = index.kinds == Kind.OBJECT
-    worth = np.where(whole, 1, LESSER * np.minimum(index.views / 6, 1) ** 0.5)
-    options = [(worth[at] * fit(rows := members(at)), at, rows) for at in np.flatnonzero(held > 0.85).tolist()]
-    if max((option[0] for option in options), default=0) < 0.8:
-        for at in np.flatnonzero(whole & (held > 0.3)).tolist():
-            options += [(LESSER * fit(end), at, end) for end in _ends(members(at), plan)]
-    best = max(options, key=lambda option: option[0], default=None)
-    return best[1:] if best and best[0] > MIN_FIT else None
-
-
-def _ends(rows: Array, plan: Array) -> Iterator[Array]:
-    """`rows` on either side of upright cuts across their length, the middle one first."""
-    along = lengthwise(plan[rows])[:, 0]
-    low, high = np.quantile(along, [0.02, 0.98])
-    for share in (0.5, 1 / 3, 2 / 3):
-        yield from (rows[along < low + share * (high - low)], rows[along >= low + share * (high - low)])
+    placed = [cues_of(each.rows) for each in candidates]
+    if max((each["fit"] * each["held"] ** 2 for each in placed), default=0) < GOOD_FIT:
+        prompter = finder.views.other(frame)
+        table = finder.table.extended(prompter.box(box[None]), [prompter.visibility])
+        if new := finder.followed(table, len(table.masks) - 1):
+            candidates.append(new)
+            placed.append(cues_of(new.rows))
+    if not candidates:
+        return NOTHING
+    known, cues = stacked([each.cues for each in candidates]), stacked(placed)
+    cues |= {
+        "new": np.array([each.track is None for each in candidates], float),
+        "views": np.log(known["views"]),
+        "offered": known["offered"],
+        "agreement": known["agreement"],
+        "quality": known["quality"],
+    }
+    return finder.ranked(Decision.BOX, candidates, cues)

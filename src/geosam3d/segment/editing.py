@@ -5,7 +5,7 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import PromptError
 from geosam3d.core.prompts import Box3D, Lasso
-from geosam3d.features.nodes import Nodes
+from geosam3d.objects.nodes import Nodes
 from geosam3d.propagate import Graph
 from geosam3d.segment.context import SceneView
 

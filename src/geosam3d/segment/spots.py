@@ -1,4 +1,4 @@
-"""The Gaussians under a click or a stroke."""
+"""The nodes under a click or a stroke."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -9,60 +9,46 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.prompts import Click, Frame
-from geosam3d.features.nodes import Nodes
-from geosam3d.features.sighting import PIXELS
-from geosam3d.render import Rendering, rasterize
+from geosam3d.objects.nodes import Nodes
+from geosam3d.objects.visibility import PIXELS
+from geosam3d.render import rasterize
 
-RADIUS = 8  # pixels of a picture with `PIXELS` pixels: how near counts as beside
 STROKE_SPOTS = 12
+STROKE_GAP = 8  # between them, in pixels of a picture with `PIXELS` pixels
 
 
 @dataclass(frozen=True, eq=False)
 class Spot:
-    """A small window round one point of a picture."""
+    """One pixel of a picture."""
 
     frame: Frame
+    camera: Camera
     place: Array  # (2,) as shares of the picture
     positive: bool
-    nodes: Nodes
-    window: Rendering
-    rows: Array  # the Gaussians at the point
+    rows: Array  # the nodes that show there
     weights: Array  # their shares of it
-    nearby: Array  # (M,) each Gaussian's share of the whole window
 
     @classmethod
     def at(cls, nodes: Nodes, camera: Camera, click: Click) -> Self:
-        small, side = camera.within(PIXELS), 2 * RADIUS + 1
-        place = (np.floor([click.x, click.y]) + 0.5) / (camera.width, camera.height)
-        left, top = place * (small.width, small.height) - side / 2
-        window = rasterize(nodes.scene, replace(small, width=side, height=side, cx=small.cx - left, cy=small.cy - top))
-        falloff = np.exp(-0.5 * (np.arange(side) - RADIUS) ** 2)
-        pixels = np.dstack([np.outer(falloff, falloff), np.full((side, side), side**-2)])
-        lifted, nearby = nodes.gather(window.lift(pixels)).T
-        rows = np.flatnonzero(lifted > 1e-3)
-        return cls(
-            click.frame,
-            place,
-            click.positive,
-            nodes,
-            window,
-            rows,
-            lifted[rows] / max(lifted[rows].sum(), 1e-6),
-            nearby,
-        )
+        left, top = np.floor([click.x, click.y]).tolist()
+        pixel = rasterize(nodes.scene, replace(camera, width=1, height=1, cx=camera.cx - left, cy=camera.cy - top))
+        lifted = nodes.gather(pixel.lift(np.ones((1, 1, 1), np.float32)))[:, 0]
+        rows = np.flatnonzero(lifted > 1e-3).astype(np.int32)
+        place = np.array([(left + 0.5) / camera.width, (top + 0.5) / camera.height])
+        return cls(click.frame, camera, place, click.positive, rows, lifted[rows] / max(lifted[rows].sum(), 1e-6))
 
-    def share(self, probability: Array) -> float:
-        """How much of the point a selection covers."""
-        return float(self.weights @ (probability[self.rows] > 0.5))
+    def share(self, rows: Array) -> float:
+        """How much of the pixel some nodes cover. They are in ascending order."""
+        found = np.searchsorted(rows, self.rows).clip(max=len(rows) - 1)
+        return float(self.weights @ (rows[found] == self.rows)) if len(rows) else 0.0
 
-    def is_at_edge_of(self, probability: Array) -> bool:
-        """Whether a selection's outline passes through the window."""
-        return bool(0.04 < (self.window.blend(self.nodes.spread(probability > 0.5)[:, None]) > 0.5).mean() < 0.96)
+    def is_met_by(self, rows: Array) -> bool:
+        return (self.share(rows) > 0.5) == self.positive
 
-    @property
-    def reach(self) -> float:
-        """The window's radius in scene units."""
-        return float(self.window.depth[RADIUS, RADIUS] * RADIUS / self.window.camera.fx)
+    def point(self, means: Array) -> Array:
+        """(3,) where it lies in the scene."""
+        depth = np.quantile(self.camera.project(means[self.rows])[1], 0.5, weights=self.weights, method="inverted_cdf")
+        return self.camera.unproject(np.asarray(depth), self.place * (self.camera.width, self.camera.height))
 
 
 def stroke_points(mask: Array) -> Array:
@@ -74,7 +60,7 @@ def stroke_points(mask: Array) -> Array:
     pixels = pixels[thickness >= min(3, 0.6 * thickness.max())]
     chosen = [int(np.linalg.norm(pixels - pixels.mean(0), axis=1).argmin())]
     gaps = np.linalg.norm(pixels - pixels[chosen[0]], axis=1)
-    while len(chosen) < STROKE_SPOTS and gaps.max() > RADIUS * (mask.size / PIXELS) ** 0.5:
+    while len(chosen) < STROKE_SPOTS and gaps.max() > STROKE_GAP * (mask.size / PIXELS) ** 0.5:
         chosen.append(int(gaps.argmax()))
         gaps = np.minimum(gaps, np.linalg.norm(pixels - pixels[chosen[-1]], axis=1))
     return pixels[chosen]

@@ -14,6 +14,7 @@ from geosam3d.evaluate.data.reading import listed, reading
 MAX_DEPTH = 3  # folders between the path given and a capture
 LAYOUTS = """\
   a room: video.mp4 or images/, objects.json and truth.npz
+  real footage: the same, with labels/FRAME.png in place of truth.npz
   ScanNet: <scan>.sens or color/, <scan>_vh_clean_2.ply and <scan>.aggregation.json
   Replica: traj.txt and results/, or traj_w_c.txt and rgb/, with habitat/
   ScanNet++: iphone/ or dslr/, and scans/segments_anno.json
@@ -61,7 +62,7 @@ def _captures_at(folder: Path, work: Path) -> Iterator[Found]:
         return all((folder / name).exists() for name in names)
 
     if has("truth.npz") or any(has("objects.json", source) for source in rooms.SOURCES):
-        yield Found(folder.resolve().name, rooms.DATASET, partial(rooms.load_room, folder))
+        yield Found(folder.resolve().name, rooms.dataset_of(folder), partial(rooms.load_room, folder))
     for labels in listed(folder, "scene????_??.aggregation.json"):
         scan = labels.name.partition(".")[0]
         yield Found(scan, scannet.DATASET, partial(scannet.load_scannet, folder, scan, work))

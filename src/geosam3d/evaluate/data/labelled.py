@@ -45,5 +45,6 @@ class Labelled:
     truth_files: Sequence[Path]  # results are keyed on their names and contents
     hold_out: int = HOLD_OUT
     surface: Surface | None = None  # without one, only 2D figures are given
+    absent: Sequence[str] | None = None  # names of things that are not there, if the data set gives any
     dynamic: bool = False  # whether something moves during the capture
     excluded: Mapping[str, str] = field(default_factory=dict)  # labelled objects left out, each with the reason

@@ -1,21 +1,22 @@
-"""A labelled room: video.mp4 or images/, objects.json and truth.npz."""
+"""A labelled capture: video.mp4 or images/, objects.json, and truth.npz or labels/ for a few frames."""
 
 import re
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
+from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
 from geosam3d.core.prompts import Box, Click
 from geosam3d.evaluate.data.labelled import HOLD_OUT, Labelled, Surface, Thing
-from geosam3d.evaluate.data.reading import read_json, reading
+from geosam3d.evaluate.data.reading import listed, read_json, reading
 from geosam3d.io.atomic import load_arrays
 from geosam3d.io.footage import open_footage
 
-DATASET = "rooms"
+DATASET, FILMED = "rooms", "real"  # with labels for every frame, and for a few
 IGNORED = 255
 SOURCES = ("video.mp4", "images")
 SURFACE_ARRAYS = ("surface_cm", "surface_labels", "well_seen", "cam_from_world")
@@ -54,37 +55,60 @@ class _Object(BaseModel):
     prompts: _Prompts = _Prompts()
 
 
+def dataset_of(folder: Path) -> str:
+    return FILMED if (folder / "labels").is_dir() and not (folder / "truth.npz").exists() else DATASET
+
+
 def load_room(folder: Path) -> Labelled:
     source = next((folder / name for name in SOURCES if (folder / name).exists()), None)
     if source is None:
-        raise InputError(f"{folder} has neither video.mp4 nor images/. Put the footage beside truth.npz.")
+        raise InputError(f"{folder} has neither video.mp4 nor images/. Put the footage beside objects.json.")
     footage, listing, archive = open_footage(source), folder / "objects.json", folder / "truth.npz"
     if len(footage) < HOLD_OUT:
         raise InputError(f"{source} has {len(footage)} frames, and every {HOLD_OUT}th is scored. Give more frames.")
-    with reading(archive):
-        truth, (width, height) = load_arrays(archive), footage.size(0)
-        labels = _array(truth, "labels", (len(footage), height, width), "iu")
-        surface = _surface(truth, len(footage)) if truth.keys() & SURFACE_ARRAYS[:3] else None
+    shape, surface = (len(footage), *footage.size(0)[::-1]), None
+    if dataset_of(folder) == FILMED:
+        archive = folder / "labels"
+        label_files = listed(archive, "*.png")
+        labels = dict(sorted(_label_picture(path, shape) for path in label_files))
+    else:
+        label_files = [archive]
+        with reading(archive):
+            truth = load_arrays(archive)
+            labels = dict(enumerate(_array(truth, "labels", shape, "iu")))
+            surface = _surface(truth, len(footage)) if truth.keys() & SURFACE_ARRAYS[:3] else None
     with reading(listing):
-        things = _things(read_json(listing, list[_Object]), labels.shape)
-    shown = {label for frame in labels for label in np.unique(frame).tolist()}
+        things = _things(read_json(listing, list[_Object]), shape)
+    with reading(absent := folder / "absent.json"):
+        absent_names = read_json(absent, list[str]) if absent.exists() else None
+    shown = {label for frame in labels.values() for label in np.unique(frame).tolist()}
     if not any(thing.id in shown for thing in things):
         raise InputError(f"The labels in {archive} hold none of the ids in {listing.name}. Use the same ids in both.")
-    frames = range(len(labels))
-    scored = frames[HOLD_OUT - 1 :: HOLD_OUT]
+    scored = [frame for frame in labels if frame % HOLD_OUT == HOLD_OUT - 1]
+    if not scored:
+        raise InputError(f"{archive} labels none of the frames that are scored. Label some of frames 7, 15, 23, ...")
     return Labelled(
         name=folder.resolve().name,
-        dataset=DATASET,
+        dataset=dataset_of(folder),
         source=source,
         things=[thing for thing in things if thing.id in shown],
         outline=lambda frame, thing: (labels[frame] == thing, labels[frame] == IGNORED),
-        prompt_frames=[frame for frame in frames if frame not in scored],
-        scored_frames=list(scored),
-        truth_files=[listing, archive],
+        prompt_frames=[frame for frame in labels if frame not in scored],
+        scored_frames=scored,
+        truth_files=[listing, *label_files, *([absent] if absent.exists() else [])],
+        absent=absent_names,
         surface=surface,
         dynamic=surface is not None and IGNORED in shown,
         excluded={f"{thing.name} ({thing.id})": "no frame shows it" for thing in things if thing.id not in shown},
     )
+
+
+def _label_picture(path: Path, shape: tuple[int, ...]) -> tuple[int, Array]:
+    """A frame's number, and its ids: the palette indices or grey values of a PNG."""
+    with reading(path), Image.open(path) as picture:
+        if not (path.stem.isdecimal() and int(path.stem) < shape[0]):
+            raise ValueError(f"its name is not a frame number from 0 to {shape[0] - 1}")
+        return int(path.stem), _array({"it": np.asarray(picture)}, "it", shape[1:], "iu")
 
 
 def _array(truth: dict[str, Array], name: str, shape: tuple[int, ...], kinds: str) -> Array:

@@ -13,18 +13,18 @@ from geosam3d.propagate.operators.nearest import EuclideanKnn, FeaturesOnly, Sho
 from geosam3d.propagate.operators.walker import FeatureRandomWalker, RandomWalker
 from geosam3d.propagate.operators.whole import WholeHeat
 
-__all__ = ["DEFAULT", "OPERATORS", "FeatureHeat", "prepared", "resolve_operator"]
+__all__ = ["DEFAULT", "OPERATORS", "FeatureHeat", "HeatGeodesic", "prepared", "reads_features", "resolve_operator"]
 
-DEFAULT = "feature-heat"
+DEFAULT = "heat"
 OPERATORS: dict[str, Operator] = {
     "euclidean": EuclideanKnn(),
     "shortest-path": ShortestPath(),
     "random-walker": RandomWalker(),
     "graph-cut": GraphCut(),
     "paper-heat": PaperHeat(),
-    "heat": HeatGeodesic(),
+    DEFAULT: HeatGeodesic(),
     "features": FeaturesOnly(),
-    DEFAULT: FeatureHeat(),
+    "feature-heat": FeatureHeat(),
     "whole-heat": WholeHeat(),
     "feature-walker": FeatureRandomWalker(),
     "feature-cut": FeatureGraphCut(),
@@ -40,6 +40,11 @@ def resolve_operator(operator: str | Operator | None) -> Operator:
         operator = OPERATORS[name] if name in OPERATORS else load_plugin(name)
     check_methods(operator, "operator", "prepare")
     return operator
+
+
+def reads_features(operator: Operator) -> bool:
+    """Learning them takes seconds. A plug-in is taken to read them."""
+    return type(operator) not in (EuclideanKnn, ShortestPath, RandomWalker, GraphCut, HeatGeodesic)
 
 
 def prepared(operator: Operator, cloud: Cloud) -> Propagator:

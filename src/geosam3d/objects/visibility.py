@@ -8,7 +8,7 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.parallel import kernel
-from geosam3d.features.nodes import Nodes
+from geosam3d.objects.nodes import Nodes
 from geosam3d.render import rasterize
 from geosam3d.render.project import DEPTH
 
@@ -33,15 +33,11 @@ def lift_seen(nodes: Nodes, camera: Camera, pixels: Array, device: str) -> Array
 
 
 @dataclass(frozen=True, eq=False)
-class Shown:
-    rows: Array  # (V,) ascending
-    weights: Array  # (V,) the rendering weight, summed over the picture
+class Visibility:
+    """One view, lifted once, so that any number of masks can be lifted by a lookup at each node's place."""
 
-
-@dataclass(frozen=True, eq=False)
-class Sighting(Shown):
-    """Lifted once, so that any number of masks can be lifted by a lookup at each Gaussian's place."""
-
+    rows: Array  # (V,) the nodes that show, ascending
+    weights: Array  # (V,) their rendering weight, summed over the picture
     places: Array  # (V, 2) the centre of each one's visible part, as shares of the width and height
 
     @classmethod
@@ -53,12 +49,18 @@ class Sighting(Shown):
         return cls(rows, sums[rows, 2], sums[rows, :2] / sums[rows, 2:])
 
     def inside(self, logits: Array) -> Array:
-        """Positions in `rows` of the Gaussians in a mask, given as (H, W) logits that span the picture."""
-        return _inside(self.places, np.ascontiguousarray(logits, np.float32))
+        """The nodes in a mask, given as (H, W) logits that span the picture."""
+        return np.asarray(self.rows[_inside(self.places, np.ascontiguousarray(logits, np.float32))])
 
-    def bounds(self, members: Array) -> Array:
-        """(x0, y0, x1, y1), as shares of the picture, round the positions `members`, less a few strays."""
-        places, weights = self.places[members], np.minimum(self.weights[members], 3)
+    def positions(self, nodes: Array) -> Array:
+        """Where in `rows` those of `nodes` are that show."""
+        found = np.searchsorted(self.rows, nodes)
+        return np.asarray(found[np.append(self.rows, -1)[found] == nodes])
+
+    def bounds(self, nodes: Array) -> Array:
+        """(x0, y0, x1, y1), as shares of the picture, round `nodes`, less a few strays. Some of them must show."""
+        shown = self.positions(nodes)
+        places, weights = self.places[shown], np.minimum(self.weights[shown], 3)
         return np.asarray(np.quantile(places, [0.002, 0.998], axis=0, weights=weights, method="inverted_cdf")).ravel()
 
 

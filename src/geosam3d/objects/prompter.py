@@ -1,0 +1,49 @@
+"""Asking the mask model about one view, and lifting its answers to the nodes."""
+
+import numpy as np
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.errors import ModelError
+from geosam3d.core.parallel import parallel_map
+from geosam3d.models import ImageEmbedding, MaskModel, PointLabel
+from geosam3d.objects.masks import LiftedMask, Probe
+from geosam3d.objects.visibility import Visibility
+
+PICTURE_PIXELS = 1024 * 1024  # the mask model sees no more
+
+
+class Prompter:
+    """Places and boxes are shares of the picture."""
+
+    def __init__(self, view: int, visibility: Visibility, model: MaskModel, embedding: ImageEmbedding) -> None:
+        self.view = view
+        self.visibility = visibility
+        self._model = model
+        self._embedding = embedding
+
+    def click(self, places: Array, nodes: Array) -> list[Probe]:
+        """A probe for each of (B, 2) places, where these (B,) nodes show."""
+        masks = self._ask(places[:, None], [PointLabel.POSITIVE], tokens=(1, 2, 3))
+        return [Probe(int(node), tuple(masks[3 * at : 3 * at + 3])) for at, node in enumerate(nodes)]
+
+    def box(self, boxes: Array) -> list[LiftedMask]:
+        """A mask for each of (B, 4) boxes."""
+        return self._ask(boxes.reshape(-1, 2, 2), [PointLabel.BOX_TOP_LEFT, PointLabel.BOX_BOTTOM_RIGHT], tokens=(0,))
+
+    def _ask(self, places: Array, labels: list[PointLabel], tokens: tuple[int, ...]) -> list[LiftedMask]:
+        pixels = places * (self._embedding.width, self._embedding.height)
+        logits, scores = map(np.asarray, self._model.decode(self._embedding, pixels, np.tile(labels, (len(places), 1))))
+        if not (
+            logits.ndim == 4 and logits.shape[:2] == scores.shape == (len(places), 4) and min(logits.shape[2:]) > 1
+        ):
+            raise ModelError(
+                f"{type(self._model).__name__}.decode gave shapes {logits.shape} and {scores.shape} for "
+                f"{len(places)} prompts. Return logits (B, 4, H, W) and scores (B, 4)."
+            )
+        wanted = [(prompt, token) for prompt in range(len(places)) for token in tokens]
+        return parallel_map(lambda at: self._lift(logits[at], float(scores[at])), wanted)
+
+    def _lift(self, logits: Array, score: float) -> LiftedMask:
+        stability = np.count_nonzero(logits > 1) / (np.count_nonzero(logits > -1) + 1)
+        frame = np.concatenate([logits[0], logits[-1], logits[:, 0], logits[:, -1]])
+        return LiftedMask(self.view, self.visibility.inside(logits), score, stability, float((frame > 0).mean()))
