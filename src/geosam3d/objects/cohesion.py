@@ -17,7 +17,8 @@ def main_piece(rows: Array, points: Array, weights: Array) -> Array:
             break
         places = points.take(rows, axis=0)
         low, high = np.quantile(places[:: 1 + len(rows) // _SAMPLE], [0.02, 0.98], axis=0)
-        cell = max(np.linalg.norm(high - low) / CELLS, 1e-20)
+        across = min(CELLS, np.sqrt(len(rows)) / 2)  # a few nodes lie far apart even on one surface
+        cell = max(np.linalg.norm(high - low) / across, 1e-20)
         side = CELLS + 2 * _MARGIN
         cells = np.floor(((places - low) / cell).clip(-_MARGIN, side - _MARGIN - 1)).astype(int) + _MARGIN
         flat = cells @ (side * side, side, 1)

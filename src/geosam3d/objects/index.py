@@ -29,9 +29,9 @@ from geosam3d.objects.tracks import Track
 
 VERSION = 5  # part of the cache's key: raise it when the contents or their meaning change
 # An object is what this share of the clicks on it would select, and two views agree on.
-LEAST_SUPPORT, LEAST_VIEWS = 0.3, 2
-NOTABLE = 0.1  # the same share, for a part
-BACKDROP = 0.25  # of the pictures' edges: what covers more is the setting, as a floor or a wall is
+LEAST_SUPPORT, LEAST_VIEWS = 0.5, 2
+NOTABLE = 0.3  # the same share, for a part
+BACKDROP = 0.2  # of the pictures' edges: what covers more is the setting, as a floor or a wall is
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +114,7 @@ def build_index(
     if not tracks:
         nothing = np.zeros(0, int)
         return ObjectIndex([], [], {}, nothing, nothing, nothing, nothing, {})
-    cues = stacked([track_cues(table, survey.clicks, track, neighbours) for track in tracks])
+    cues = stacked([track_cues(table, survey.clicks, track) for track in tracks])
     common = common_sizes(rows, table.pixels)
     support = _support(survey, tracks, cues, pair_overlaps(common), scores)
     parents = nest(common, support * cues["agreement"])

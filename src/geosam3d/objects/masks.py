@@ -97,6 +97,11 @@ class MaskTable:
         """The same for a few masks, which need not be in the table."""
         return np.array([_sum_common(rows, mask.rows, self.weights, mask.view) for mask in masks])
 
+    def overlap(self, rows: Array, mask: LiftedMask) -> float:
+        """The IoU of some nodes with a mask, in its view."""
+        shared, weights = _sum_common(rows, mask.rows, self.weights, mask.view), self.weights[:, mask.view]
+        return float(shared / (weights[rows].sum() + weights[mask.rows].sum() - shared + 1e-6))
+
     def majority(self, masks: Array) -> Array:
         """The nodes that lie inside these masks more than outside, in the views that show them."""
         inside, trust = np.zeros(len(self.weights), np.float32), np.zeros(len(self.visibilities), np.float32)
@@ -161,7 +166,7 @@ def _root_weights(count: int, visibilities: Sequence[Visibility]) -> Array:
 
 
 @kernel
-def _vote(shown: Array, weights: Array, members: Array, trust: float, inside: Array, seen: Array) -> None:
+def _vote(shown: Array, weights: Array, members: Array, trust: np.float32, inside: Array, seen: Array) -> None:
     member = 0
     for at in range(len(shown)):
         seen[shown[at]] += trust * weights[at]

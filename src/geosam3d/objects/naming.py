@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from platformdirs import user_cache_path
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
@@ -16,10 +16,8 @@ from geosam3d.objects.cues import Cues
 from geosam3d.objects.vocabulary import NAMES, VOCABULARY
 
 NAMED = 0.3  # the share of the vocabulary's probability from which a word is given as a thing's name
-
-
-def embed_names(model: ImageTextModel, names: list[str]) -> Array:
-    return model.embed_texts([f"a photo of a {name.strip()}." for name in names])
+# The logit of words against a thing that they do not name, and how many things that counts for beside the scene's own.
+UNRELATED, UNRELATED_THINGS = -13, 4
 
 
 def embed_vocabulary(model: ImageTextModel, model_key: str) -> Array:
@@ -28,7 +26,7 @@ def embed_vocabulary(model: ImageTextModel, model_key: str) -> Array:
     path = user_cache_path("geosam3d") / f"vocabulary-{key}.npz"
     with suppress(*DAMAGE):
         return load_arrays(path)["names"]
-    names = embed_names(model, VOCABULARY)
+    names = model.embed_texts([f"a photo of a {word}." for word in VOCABULARY])
     with suppress(InputError):  # a read-only home
         save_arrays(path, {"names": names})
     return names
@@ -36,44 +34,34 @@ def embed_vocabulary(model: ImageTextModel, model_key: str) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Looks:
-    """How each of K things looks to an image-text model: cut out, and in its context."""
+    """How each of K things looks to an image-text model."""
 
-    embeddings: Array  # (2, K, D), unit length
-    common: Array  # (2, K, len(VOCABULARY)) logits
+    embeddings: Array  # (K, D), unit length
+    common: Array  # (K, len(VOCABULARY)) logits
 
     @classmethod
-    def of(cls, model: ImageTextModel, cutouts: list[Array], contexts: list[Array], words: Array) -> "Looks":
+    def of(cls, model: ImageTextModel, crops: list[Array], words: Array) -> "Looks":
         """`words` are the embeddings of the vocabulary."""
-        embeddings = model.embed_images([*cutouts, *contexts]).reshape(2, len(cutouts), words.shape[1])
+        embeddings = model.embed_images(crops).reshape(len(crops), words.shape[1])
         return cls(embeddings, _logits(model, embeddings, words.T))
 
     @property
-    def labels(self) -> list[str | None]:
-        """The everyday word for each, if one clearly fits."""
-        shares = softmax(self.common.mean(0), axis=1)
-        return [
-            NAMES[row.argmax()] if row[: len(NAMES)].max() > max(NAMED, row[len(NAMES) :].sum()) else None
-            for row in shares
-        ]
+    def nearest(self) -> list[str]:
+        """The everyday word that fits each best, however poorly."""
+        return [NAMES[word] for word in self.common[:, : len(NAMES)].argmax(1)]
 
     @property
-    def nearest(self) -> list[str]:
-        """The same, however poorly it fits."""
-        return [NAMES[word] for word in self.common.mean(0)[:, : len(NAMES)].argmax(1)]
+    def labels(self) -> list[str | None]:
+        """The same, where it clearly fits."""
+        names, scraps = np.split(softmax(self.common, axis=1), [len(NAMES)], axis=1)
+        is_clear = names.max(1) > np.maximum(NAMED, scraps.sum(1))
+        return [name if clear else None for name, clear in zip(self.nearest, is_clear, strict=True)]
 
     def cues(self, model: ImageTextModel, text: str) -> Cues:
-        """How well `text` fits each thing: by itself, and beside the everyday words."""
-        fit = _logits(model, self.embeddings, embed_names(model, [text])[0])
-        lead = fit - logsumexp(self.common, axis=2)
-        both = fit.mean(0) - logsumexp(self.common.mean(0), axis=1)
-        return {
-            "cutout": fit[0],
-            "context": fit[1],
-            "cutout_lead": lead[0],
-            "context_lead": lead[1],
-            "lead": both,
-            "capped": -np.logaddexp(0, -both),
-        }
+        """How well `text` fits each thing: by itself, and beside how it fits most things."""
+        fit = _logits(model, self.embeddings, model.embed_texts([text.strip()])[0])
+        usual = np.average([np.median(fit), UNRELATED], weights=[len(fit), UNRELATED_THINGS])
+        return {"fit": fit, "stands_out": fit - usual}
 
 
 def _logits(model: ImageTextModel, images: Array, texts: Array) -> Array:

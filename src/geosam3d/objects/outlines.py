@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -58,7 +58,4 @@ def _state(table: MaskTable, thing: _Outline) -> tuple[Array, Array, Array]:
 def _fit(table: MaskTable, rows: Array, mask: LiftedMask, views: list[int]) -> float:
     """The mask's IoU with `rows`, among the nodes that `views` have had a say on."""
     judged = mask.rows[table.weights[mask.rows][:, views].any(1)]
-    shared = table.shared_with(rows, [mask])[0]
-    return float(
-        shared / (table.weights[rows, mask.view].sum() + table.weights[judged, mask.view].sum() - shared + 1e-6)
-    )
+    return table.overlap(rows, replace(mask, rows=judged))

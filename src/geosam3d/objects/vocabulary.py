@@ -1,4 +1,4 @@
-"""Everyday words. A name is judged by how well it fits a thing beside them."""
+"""The everyday words from which a thing's name is guessed."""
 
 _THINGS = """
 apple, armchair, backpack, bag, ball, banana, basket, battery, bed, bench, bicycle, bin, blanket, book, bookshelf, boot,

@@ -111,8 +111,8 @@ class Catalogue:
 
     @cached_property
     def segmenter(self) -> Segmenter:
-        finder = Finder(self.survey, self.index, self.views, self.neighbours, self.scores)
-        cloud = self.cloud if reads_features(self.operator) else self.plain_cloud
+        cloud = self.cloud if reads_features(self.operator) else self.plain_cloud  # a missing operator fails first
+        finder = Finder(self.survey, self.index, self.views, self.scores)
         return Segmenter(self.capture, finder, cloud, self.operator, self.match)
 
     @cached_property
@@ -149,7 +149,8 @@ class Catalogue:
 
         def make() -> dict[str, Array]:
             self._listener(Progress(_STAGE, len(self.cameras), len(self.cameras) + 3))
-            index = build_index(survey, find_tracks(survey.table), self.neighbours, self.scores, self.views.surveyed)
+            neighbours = self.plain_cloud.graph().neighbours(_NEIGHBOURS)
+            index = build_index(survey, find_tracks(survey.table), neighbours, self.scores, self.views.surveyed)
             self._listener(Progress(_STAGE, len(self.cameras) + 3, len(self.cameras) + 3))
             return index.to_arrays(survey)
 
@@ -158,10 +159,6 @@ class Catalogue:
     @cached_property
     def plain_cloud(self) -> Cloud:
         return plain_cloud(self.capture.nodes.gaussians)
-
-    @cached_property
-    def neighbours(self) -> Array:
-        return self.plain_cloud.graph().neighbours(_NEIGHBOURS)
 
     def partitions(self) -> list[Partition]:
         return partitions_of(self.survey, self.index)
@@ -196,15 +193,13 @@ class Catalogue:
         def make() -> dict[str, Array]:
             self._listener(Progress("Naming objects", 0, 1))
             words = naming.embed_vocabulary(self._name_model, self.names_key)
-            looks = naming.Looks.of(
-                self._name_model, self._cropper.cutouts(things), self._cropper.contexts(things), words
-            )
+            looks = naming.Looks.of(self._name_model, self._cropper.in_context(things), words)
             self._listener(Progress("Naming objects", 1, 1))
             return vars(looks)
 
         def read(arrays: dict[str, Array]) -> naming.Looks:
             looks = naming.Looks(**arrays)
-            if {looks.embeddings.shape[:2], looks.common.shape[:2]} != {(2, len(things))}:
+            if len(looks.embeddings) != len(things) or looks.common.shape != (len(things), len(VOCABULARY)):
                 raise ValueError("not these things")
             return looks
 
@@ -222,7 +217,7 @@ class Catalogue:
         fits = self.looks.cues(self._name_model, text)
         ranking = named(self.segmenter.finder, self.index.nameable, fits)
         if not ranking.candidates:
-            nearest = ", ".join(dict.fromkeys(self.looks.nearest[at] for at in np.argsort(-fits["cutout"])[:3]))
+            nearest = ", ".join(dict.fromkeys(self.looks.nearest[at] for at in np.argsort(-fits["fit"])[:3]))
             raise PromptError(f"{text!r} was not found in the scene (nearest: {nearest}). Try other words, or click.")
         return ranking
 

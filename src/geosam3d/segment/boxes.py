@@ -28,29 +28,30 @@ def boxed(finder: Finder, frame: Frame, box: Array) -> Ranking:
         shown = view.positions(rows)
         held = shown[within[shown]]
         if not len(held):
-            return {"fit": 0, "held": 0, "filled": 0}
+            return {"fit": 0, "held": 0}
         # Strays far outside would stretch the bounds, so they count by their weight instead.
         return {
             "fit": float(overlap(view.bounds(view.rows[held]), box)),
             "held": float(view.weights[held].sum() / view.weights[shown].sum()),
-            "filled": float(view.weights[held].sum() / view.weights[within].sum()),
         }
 
     placed = [cues_of(each.rows) for each in candidates]
+    answered = np.zeros(len(candidates))
     if max((each["fit"] * each["held"] ** 2 for each in placed), default=0) < GOOD_FIT:
         prompter = finder.views.other(frame)
         table = finder.table.extended(prompter.box(box[None]), [prompter.visibility])
         if new := finder.followed(table, len(table.masks) - 1):
             candidates.append(new)
             placed.append(cues_of(new.rows))
+        answered = np.array([table.overlap(each.rows, table.masks[-1]) for each in candidates])
     if not candidates:
         return NOTHING
     known, cues = stacked([each.cues for each in candidates]), stacked(placed)
     cues |= {
-        "new": np.array([each.track is None for each in candidates], float),
-        "views": np.log(known["views"]),
+        "answered": answered,  # the IoU with the mask model's answer to the box, if it was asked
+        "lheld": np.log(cues["held"] + 0.01),
+        "lfit": np.log(cues["fit"] + 0.01),
         "offered": known["offered"],
         "agreement": known["agreement"],
-        "quality": known["quality"],
     }
     return finder.ranked(Decision.BOX, candidates, cues)

@@ -11,11 +11,12 @@ from geosam3d.objects.index import ObjectIndex
 from geosam3d.objects.masks import LiftedMask, MaskTable
 from geosam3d.objects.scores import Decision, Scores
 from geosam3d.objects.survey import Clicks, Survey
-from geosam3d.objects.tracks import MATCH, MIN_NODES, SAME, follow
+from geosam3d.objects.tracks import MATCH, MIN_NODES, follow
 from geosam3d.segment.spots import Spot
 from geosam3d.segment.views import Views
 
 ASKED_VIEWS = 2  # in which a click is put to the mask model
+KNOWN = 0.75  # the IoU with some candidate from which a reading brings nothing new
 TOUCHED = 0.1  # of a clicked pixel, for a track to be a candidate
 
 
@@ -43,13 +44,12 @@ NOTHING = Ranking([], np.zeros(0))
 
 
 class Finder:
-    def __init__(self, survey: Survey, index: ObjectIndex, views: Views, neighbours: Array, scores: Scores) -> None:
+    def __init__(self, survey: Survey, index: ObjectIndex, views: Views, scores: Scores) -> None:
         self.table = survey.table
         self.index = index
         self.views = views
         self.scores = scores
         self._clicks = survey.clicks
-        self._neighbours = neighbours
         self.by_node = index.by_node(len(survey.points))
 
     def indexed(self, track: int) -> Candidate:
@@ -62,7 +62,7 @@ class Finder:
         track = follow(table, np.array([mask])) if len(table.masks[mask].rows) >= MIN_NODES else None
         if track is None or len(track.rows) < MIN_NODES or track.overlaps[mask] < MATCH**2:
             return None
-        cues = track_cues(table, self._clicks + clicks if clicks else self._clicks, track, self._neighbours)
+        cues = track_cues(table, self._clicks + clicks if clicks else self._clicks, track)
         return Candidate(track.rows, table, [table.masks[at] for at in track.masks], cues, None)
 
     def ranked(self, decision: Decision, candidates: list[Candidate], cues: Cues) -> Ranking:
@@ -75,21 +75,15 @@ class Finder:
         readings = [table.masks[at] for at in clicks.masks.ravel()]
         touched = np.flatnonzero(spot.weights @ self.by_node[spot.rows] > TOUCHED)
         candidates = [self.indexed(track) for track in touched.tolist()]
-        areas = [table.areas(each.rows) for each in candidates]
-        shared = [table.shared_with(each.rows, readings) for each in candidates]
         for at in np.argsort(-clicks.quality.ravel(), kind="stable").tolist():
-            mask, view = int(clicks.masks.flat[at]), readings[at].view
-            known = (
-                ours[at] / (area[view] + table.sizes[mask] - ours[at] + 1e-6)
-                for area, ours in zip(areas, shared, strict=True)
-            )
-            if max(known, default=0) < 0.75 and (new := self.followed(table, mask, clicks)):
-                if not any(_is_duplicate(table, new.rows, each.rows) for each in candidates):
+            if not any(table.overlap(each.rows, readings[at]) > KNOWN for each in candidates):
+                new = self.followed(table, int(clicks.masks.flat[at]), clicks)
+                if new and not any(_is_duplicate(table, new.rows, each.rows) for each in candidates):
                     candidates.append(new)
-                    areas.append(table.areas(new.rows))
-                    shared.append(table.shared_with(new.rows, readings))
         if not candidates:
             return NOTHING
+        areas = [table.areas(each.rows) for each in candidates]
+        shared = [table.shared_with(each.rows, readings) for each in candidates]
         here = reading_cues(table, clicks, np.array(areas), np.reshape(shared, (len(candidates), -1, 3)))
         cues = click_cues(
             stacked([each.cues for each in candidates]),
@@ -114,7 +108,5 @@ class Finder:
 
 
 def _is_duplicate(table: MaskTable, rows: Array, others: Array) -> bool:
-    if not SAME / 2 < len(rows) / len(others) < 2 / SAME:
-        return False
     common = table.pixels[np.intersect1d(rows, others, assume_unique=True)].sum()
     return bool(common > 0.9 * (table.pixels[rows].sum() + table.pixels[others].sum() - common))

@@ -9,6 +9,7 @@ import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.objects.cues import Cues
+from geosam3d.objects.masks import common_sizes, pair_overlaps
 from geosam3d.objects.scores import Decision
 from geosam3d.objects.visibility import PIXELS
 from geosam3d.propagate import HeatGeodesicKernel
@@ -131,10 +132,25 @@ class Corrector:
         near = np.exp(-gap / (0.1 * radius + 1))
         sign = 1.0 if spot.positive else -1.0
 
+        wholes = [*draft.rivals.candidates, *self._rank(spot).candidates * spot.positive]
+        likeness = pair_overlaps(common_sizes([*sets, *(each.rows for each in wholes)], self._pixels))[
+            : len(sets), len(sets) :
+        ]
+        offered = np.array([each.cues["offered"] for each in wholes])
+
         def cue(name: str) -> Array:
             return np.array([option.candidate.cues[name] if option.candidate else 0 for option in options])
 
         return {
+            "natural": (likeness**2 * offered).max(1, initial=0),
+            "natural1": (likeness * offered**2).max(1, initial=0),
+            "believed": np.log(likeness[:, : len(draft.rivals.beliefs)] ** 3 @ draft.rivals.beliefs + 0.01),
+            "piece_offered": cue("offered") * kind[Kind.PIECE],
+            "reread_offered": cue("offered") * kind[Kind.REREAD],
+            "adds": kind[Kind.PIECE] * spot.positive * np.exp(belief) * (1 - near),
+            "sure_patch": kind[Kind.PATCH] * draft.belief,
+            "dot": kind[Kind.PATCH] * np.log((deepest + 1) / (gap + 1)).clip(max=0),
+            "far_patch": kind[Kind.PATCH] * np.log1p(gap / (radius + 1)),
             "reread": kind[Kind.REREAD],
             "piece": kind[Kind.PIECE],
             "piece_sign": kind[Kind.PIECE] * sign,

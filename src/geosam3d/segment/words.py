@@ -18,10 +18,7 @@ def named(finder: Finder, tracks: Array, fits: Cues) -> Ranking:
     index, rows = finder.index, [finder.index.rows[track] for track in tracks]
     cues = fits | {
         "support": index.support[tracks],
-        "agreement": index.cues["agreement"][tracks],
-        "views": np.log(index.cues["views"][tracks]),
-        "size": np.log(index.cues["size"][tracks]),
-        "cropped": index.cues["cropped"][tracks] ** 0.5,
+        "log_views": np.log(index.cues["views"][tracks]),
         "bias": np.ones(len(tracks)),
     }
     with_nothing = {name: np.append(values, 0) for name, values in cues.items()}
