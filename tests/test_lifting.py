@@ -8,7 +8,7 @@ from test_metrics import gaussians_at
 
 import geosam3d as gs
 from geosam3d.objects.nodes import Nodes
-from geosam3d.features.sighting import Sighting
+from geosam3d.objects.visibility import Visibility
 from geosam3d.propagate import Cloud
 from geosam3d.propagate.operators import FeatureHeat
 from geosam3d.propagate.operators.whole import WholeHeat
@@ -22,7 +22,7 @@ def test_what_only_shows_through_a_surface_is_not_seen():
     camera = gs.Camera(200, 200, 300, 300, 100, 100)
     behind, beside = (len(veil) + np.flatnonzero(side) for side in ((grid[:, 0] < -0.1), (grid[:, 0] > 0.1)))
     assert gs.render.lift(scene, camera, np.ones((200, 200, 1), np.float32))[behind].min() > 0.1
-    seen = Sighting.of(Nodes.of(scene), camera).rows
+    seen = Visibility.of(Nodes.of(scene), camera).rows
     assert not np.isin(behind, seen).any() and np.isin([*range(len(veil)), *beside], seen).all()
 
 
@@ -41,10 +41,10 @@ def lid_over_floor():
 
 def test_pooling_keeps_stray_seeds_from_claiming_the_hidden_floor(lid_over_floor):
     cloud, lid, hidden = lid_over_floor
-    rim = hidden & (np.abs(cloud.points).max(1) > 0.47)
+    rim = hidden & (np.abs(cloud.points).max(1) > 0.44)
     seeds, middle = (1.0 * (lid | rim), 1.0 * (~lid & ~hidden)), hidden & (np.abs(cloud.points).max(1) < 0.35)
-    assert (FeatureHeat(fill=0, heat_time=1, confident=1).prepare(cloud)(*seeds)[middle] > 0.5).mean() > 0.9
-    labels = FeatureHeat(heat_time=1, confident=1).prepare(cloud)(*seeds) > 0.5
+    assert (FeatureHeat(fill=0).prepare(cloud)(*seeds)[middle] > 0.5).mean() > 0.9
+    labels = FeatureHeat().prepare(cloud)(*seeds) > 0.5
     assert labels[lid].all() and not labels[middle].any()
 
 
@@ -54,6 +54,7 @@ def test_pooling_leaves_a_part_or_an_unknown_thing_as_it_was_outlined(lid_over_f
     for surface in (lid, ~lid):
         part = surface & (cloud.points[:, 0] < np.quantile(cloud.points[surface, 0], share))
         labels = FeatureHeat().prepare(cloud)(1.0 * part, 1.0 * ~part) > 0.5
+        assert (labels != part).sum() < 0.1 * min(part.sum(), (surface & ~part).sum())
         # Smoothing may move the border by about a point's spacing, and no more.
         assert np.abs(cloud.points[labels != part, 0] - cloud.points[part, 0].max()).max(initial=0) < 0.06
 

@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import dijkstra
 import geosam3d as gs
 from geosam3d.evaluate.tuning import climb
 from geosam3d.propagate import Cloud
-from geosam3d.propagate.operators import OPERATORS, prepared, resolve_operator
+from geosam3d.propagate.operators import OPERATORS, prepared, reads_features, resolve_operator
 from geosam3d.propagate.operators.cut import minimum_cut
 from geosam3d.propagate.operators.shared import IGNORED, weighed
 
@@ -54,9 +54,26 @@ def test_tiny_clouds_and_one_sided_evidence_give_labels(name, count):
     propagate = prepared(OPERATORS[name], plain(np.random.default_rng(0).random((count, 3)), np.eye(count)))
     first, none = np.float32(np.arange(count) == 0), np.zeros(count, np.float32)
     assert (propagate(1 + none, none) > 0.5).sum() == (1 if name == "whole-heat" else count)  # each is an object
-    assert propagate(first, none).shape == (count,)
+    assert propagate(first, none)[0] > 0.5
     assert not propagate(none, first).any()
     assert propagate(first, 100 + none).max() < 0.5
+
+
+def test_votes_go_nowhere(sheet):
+    positive, negative = np.zeros((2, 400), np.float32)
+    positive[:3], negative[1:4] = (1e-9, 3, 1), (1, 3, 2)
+    labels = prepared(OPERATORS["votes"], sheet[0])(positive, negative)
+    assert labels[:3].tolist() == [1, 0.75, 0.25] and not labels[3:].any()
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_features_are_learned_for_just_the_operators_that_read_them(name, sheet):
+    cloud, positive, negative = sheet
+    upper = cloud.points[:, 1] > 0.5
+    positive, negative = positive * upper, negative * ~upper
+    with_features = replace(cloud, features=1.0 * np.column_stack([upper, ~upper]))
+    without, learned = (prepared(OPERATORS[name], each)(positive, negative) for each in (cloud, with_features))
+    assert reads_features(OPERATORS[name]) == (without != learned).any()
 
 
 def test_euclidean_takes_the_nearest_seed(sheet):
@@ -151,7 +168,7 @@ def test_a_wrong_answer_is_refused(sheet, answer):
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("heet", "Choose one of euclidean"),
+        ("heet", "Choose one of votes, euclidean"),
         ("no_such:Thing", "ModuleNotFoundError"),
         ("decimal:Decimal", "no `prepare`"),
     ],

@@ -10,13 +10,25 @@ from geosam3d.propagate.operators.cut import FeatureGraphCut, GraphCut
 from geosam3d.propagate.operators.heat import FeatureHeat, HeatGeodesic
 from geosam3d.propagate.operators.literal import PaperHeat
 from geosam3d.propagate.operators.nearest import EuclideanKnn, FeaturesOnly, ShortestPath
+from geosam3d.propagate.operators.votes import Votes
 from geosam3d.propagate.operators.walker import FeatureRandomWalker, RandomWalker
 from geosam3d.propagate.operators.whole import WholeHeat
 
-__all__ = ["DEFAULT", "OPERATORS", "FeatureHeat", "HeatGeodesic", "prepared", "reads_features", "resolve_operator"]
+__all__ = [
+    "DEFAULT",
+    "FEATURE_HEAT",
+    "OPERATORS",
+    "FeatureHeat",
+    "HeatGeodesic",
+    "prepared",
+    "reads_features",
+    "resolve_operator",
+]
 
-DEFAULT = "heat"
+DEFAULT = "heat"  # the product's
+FEATURE_HEAT = "feature-heat"  # the paper's
 OPERATORS: dict[str, Operator] = {
+    "votes": Votes(),
     "euclidean": EuclideanKnn(),
     "shortest-path": ShortestPath(),
     "random-walker": RandomWalker(),
@@ -24,7 +36,7 @@ OPERATORS: dict[str, Operator] = {
     "paper-heat": PaperHeat(),
     DEFAULT: HeatGeodesic(),
     "features": FeaturesOnly(),
-    "feature-heat": FeatureHeat(),
+    FEATURE_HEAT: FeatureHeat(),
     "whole-heat": WholeHeat(),
     "feature-walker": FeatureRandomWalker(),
     "feature-cut": FeatureGraphCut(),
@@ -44,7 +56,7 @@ def resolve_operator(operator: str | Operator | None) -> Operator:
 
 def reads_features(operator: Operator) -> bool:
     """Learning them takes seconds. A plug-in is taken to read them."""
-    return type(operator) not in (EuclideanKnn, ShortestPath, RandomWalker, GraphCut, HeatGeodesic)
+    return type(operator) not in (Votes, EuclideanKnn, ShortestPath, RandomWalker, GraphCut, PaperHeat, HeatGeodesic)
 
 
 def prepared(operator: Operator, cloud: Cloud) -> Propagator:

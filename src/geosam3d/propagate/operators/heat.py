@@ -52,7 +52,7 @@ class FeatureHeat(HeatGeodesic):
     k: int = NEIGHBOURS
     lean: float = 1
     heat_time: float = 10
-    confident: float = 4
+    confident: float = 1  # any higher, and the fronts of pooled evidence start too late to hold stray seeds back
     # Not k, so that the product needs one graph for the features and the heat.
     SEARCH: ClassVar[Search] = _HEAT | POOLING | dict.fromkeys(("position", "color", "feature"), _FACTORS)
 

@@ -39,7 +39,9 @@ def with_pooling(propagate: Propagator, cloud: Cloud, fill: float, spread: float
         explained = ours[leaning > 0].sum() / ours.sum()
         added = (fill * np.clip((explained - 0.5) / 0.3, 0, 1) * leaning**3).astype(np.float32)[owners]
         added[guessed] = 0
-        return propagate(positive + added.clip(min=0), negative - added.clip(max=0))
+        labels = propagate(positive + added.clip(min=0), negative - added.clip(max=0))
+        # What is added against all the other points can together outweigh a tiny thing, which no evidence opposed.
+        return labels if labels.max() > 0.5 or not added.any() else propagate(positive, negative)
 
     return pooled if fill else propagate
 
