@@ -352,6 +352,57 @@ def test_a_bad_room_is_explained(data, load, changes, message):
         load(room(data, **changes))
 
 
+def filmed(root):
+    """The room with two labelled frames: one in grey, and one with a palette."""
+    folder = room(root, objects=[{"id": 1, "name": "chair"}])
+    (folder / "truth.npz").unlink()
+    write(folder / "labels" / "3.png", chair_in(3).astype(np.uint8))
+    indexed = Image.fromarray((chair_in(7) + 255 * rectangle(0, 4, 0, 4)).astype(np.uint8))
+    indexed.putpalette(np.arange(768).astype(np.uint8)[::-1].tobytes())
+    indexed.save(folder / "labels" / "007.png")
+    write(folder / "absent.json", ["mug"])
+    return folder
+
+
+def test_real_footage_has_outlines_in_a_few_frames_and_no_surface(data, load):
+    capture = load(filmed(data))
+    assert (capture.dataset, capture.surface, capture.absent) == ("real", None, ["mug"])
+    assert (capture.scored_frames, capture.prompt_frames) == ([7], [3])
+    assert np.array_equal(capture.outline(7, 1), [rectangle(50, 82, 32, 48), rectangle(0, 4, 0, 4)])
+    before = truth_key(capture)
+    write(data / "room" / "absent.json", ["cup"])
+    assert truth_key(load(data)) != before
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("labels/9.png", np.zeros((HEIGHT, WIDTH), np.uint8), "9.png: its name is not a frame number from 0 to 8"),
+        ("labels/chair.png", np.zeros((HEIGHT, WIDTH), np.uint8), "chair.png: its name is not a frame number"),
+        ("labels/7.png", np.zeros((HEIGHT, WIDTH), np.uint8), "another file labels frame 7"),
+        ("labels/3.png", np.zeros((48, 64), np.uint8), "3.png: it has 64 x 48 pixels, and the frames 128 x 96"),
+        ("labels/3.png", np.zeros((HEIGHT, WIDTH, 3), np.uint8), "3.png: its pixels are RGB"),
+        ("labels/3.png", "not a picture", "3.png: it is cut short or damaged"),
+        ("labels/007.png", None, "none of the frames that are scored"),
+        ("labels/3.png", None, "no prompt can be drawn"),
+        ("labels/*", None, "holds no PNG"),
+        ("labels", None, "neither truth.npz nor labels/"),
+        ("objects.json", [{"id": 9, "name": "chair"}], "none of the ids"),
+        ("absent.json", {"mug": True}, "absent.json: top level"),
+        ("absent.json", ["mug", " "], "absent.json: 1"),
+    ],
+)
+def test_bad_labels_of_real_footage_are_explained(data, load, name, content, message):
+    folder = filmed(data)
+    if content is None:
+        for path in list(folder.glob(name)):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+    else:
+        write(folder / name, content)
+    with pytest.raises(InputError, match=message):
+        load(folder)
+
+
 @pytest.mark.parametrize(
     "make", [scannet_stream, scannet_folders, scannet_shrunk, nice_slam, semantic_nerf, iphone_video, iphone_photos]
 )

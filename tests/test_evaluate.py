@@ -11,15 +11,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
+from typer.testing import CliRunner
 
 import geosam3d as gs
+from geosam3d.cli import app
 from geosam3d.core.progress import silent
 from geosam3d.evaluate import captures, evaluate, pictures, running, shapes, store, studies
 from geosam3d.evaluate.bench import Bench, Seeds
 from geosam3d.evaluate.data.rooms import load_room
 from geosam3d.evaluate.store import Store
 from geosam3d.evaluate.tuning import climb, tune
+from geosam3d.objects.scores import Scores
 from geosam3d.propagate.operators import resolve_operator
+from geosam3d.scene import catalogue
 from geosam3d.synthetic import demo
 from geosam3d.synthetic.capture import write_capture
 
@@ -128,6 +133,62 @@ def test_a_second_run_repeats_only_what_is_missing(run, room, monkeypatch):
     assert ran == [resolve_operator("heat")]
 
 
+def test_the_studies_of_features_vary_the_operator_that_reads_them(run):
+    trials = [row for row in run[1]["trials"] if row["study"] in ("sensitivity", "features")]
+    assert {row["operator"] for row in trials} == {"feature-heat"}
+    assert {row["operator"] for row in run[1]["aim"]} == {"feature-heat"}
+    swept = [row for row in run[1]["tables"]["sensitivity"] if (row["dataset"], row["setting"]) == ("rooms", "feature")]
+    assert len({row["iou"] for row in swept if row["evidence"] == "single view"}) > 1
+
+
+@pytest.fixture(scope="module")
+def filmed(room, tmp_path_factory):
+    """The room as real footage is labelled. The mug is hidden in the scored frames, and there is a third thing."""
+    folder = tmp_path_factory.mktemp("real") / "filmed"
+    (folder / "labels").mkdir(parents=True)
+    shutil.copy(gs.DEMO_CLIP, folder / "video.mp4")
+    labels = np.load(room / "truth.npz")["labels"]
+    for frame in (12, 26, 15, 23, 31):
+        ids = np.where(labels[frame] == 3, 0, labels[frame]) if frame % 8 == 7 else labels[frame]
+        Image.fromarray(ids.astype(np.uint8)).save(folder / "labels" / f"{frame}.png")
+    chair = {"id": 1, "name": "chair", "prompts": {"center": {"frame": 26, "x": 195, "y": 235}}}
+    (folder / "objects.json").write_text(json.dumps([chair, {"id": 2, "name": "table"}, {"id": 3, "name": "mug"}]))
+    (folder / "absent.json").write_text('["giraffe"]')
+    return folder
+
+
+def test_real_footage_is_studied_in_2d_and_learns_no_features_unless_they_are_read(
+    filmed, smaller, tmp_path, monkeypatch
+):
+    def command(*options):
+        done = CliRunner().invoke(
+            app, ["evaluate", str(filmed.parent), "-o", str(tmp_path), "--preset", "draft", *options]
+        )
+        assert done.exit_code == 0, done.exception
+        return done.stdout, json.loads((tmp_path / "results.json").read_text())
+
+    options = ["--study=operators", "--operator=votes", "--operator=heat"]
+    with monkeypatch.context() as patch:
+        patch.setattr(catalogue.Catalogue, "cloud", property(refuse))
+        printed, results = command(*options, "--study=prompts", "--study=product", "--study=text")
+    assert "real (2D), multi-view" in printed and "votes" in printed
+    (card,) = results["cards"]
+    assert card["scored_frames"] == [15, 23, 31] and list(card["excluded"]) == ["mug (3)"]
+    assert {row["name"] for row in results["trials"]} == {"chair", "table", "giraffe"}
+    votes, heat = (
+        pick(results["tables"]["operators"], evidence="multi-view", operator=name) for name in ("votes", "heat")
+    )
+    assert votes["iou"] == votes["iou2d"] == pytest.approx(votes["blended_iou"]) and heat["blended_iou"] != heat["iou"]
+    clicks = pick(results["tables"]["product"], policy="any click")
+    assert clicks["iou"] > 0.7 and clicks["iou"] == pytest.approx(heat["blended_iou"], abs=0.02)
+    assert pick(results["tables"]["text"], policy="absent")["refused"] == 1
+
+    results = command(*options, "--operator=feature-heat")[1]
+    assert len(results["gains"]) == 8
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert all(words in page for words in ("What heat and the features add", "6. The 3D mask alone", "real/filmed"))
+
+
 def bench_of(labelled, output, **changes):
     setup = replace(captures.Setup("draft", 0, "cpu", None, None, None), **changes)
     return captures.CaptureBench(labelled, setup, Store(output / "work"), silent)
@@ -144,6 +205,17 @@ def test_stored_results_follow_the_device_the_models_and_the_release(run, room, 
     assert Store(tmp_path).record("key", lambda: 1) == Store(tmp_path).record("key", lambda: 2)
     monkeypatch.setattr(store, "CODE", "next")
     assert Store(tmp_path).record("key", lambda: 2) == 2
+
+
+def test_the_product_is_studied_with_its_own_operator_and_fitted_scores(run, room, tmp_path, monkeypatch):
+    labelled = load_room(room)
+    first = bench_of(labelled, tmp_path)
+    gs.Scene.open(first.scene.folder, operator="graph-cut", remember=True)
+    assert bench_of(labelled, tmp_path).catalogue.operator == resolve_operator(None)
+    fitted = Scores.fitted()
+    refitted = Scores(fitted.weights | {"click": dict.fromkeys(fitted.weights["click"], 0.0)})
+    monkeypatch.setattr(Scores, "fitted", lambda: refitted)
+    assert bench_of(labelled, tmp_path).key != first.key
 
 
 def test_stored_results_do_not_outlive_the_code_that_made_them(tmp_path):

@@ -11,7 +11,7 @@ from geosam3d.evaluate import buckets, metrics
 from geosam3d.evaluate.clicks import draw_prompts
 from geosam3d.evaluate.data.labelled import Surface
 from geosam3d.evaluate.meter import Meter
-from geosam3d.evaluate.summary import summarise, verdicts
+from geosam3d.evaluate.summary import gains, summarise, verdicts
 from geosam3d.evaluate.surface import SurfaceJudge, alignment
 from geosam3d.evaluate.views import ViewJudge
 from geosam3d.propagate import knn_graph
@@ -136,6 +136,24 @@ def test_the_verdict_can_go_either_way():
         ("higher IoU", approx(0.15), "met"),
         ("lower variance", approx(-0.0025), "not met"),
     ]
+
+
+def test_a_gain_is_the_mean_difference_between_operators_object_by_object():
+    ious = {"votes": (0.2, 0.8), "heat": (0.3, 0.9), "feature-heat": (0.5, 0.6)}
+    rows = [
+        {"study": "operators", "dataset": "d", "evidence": "e", "scene": "a", "object": thing, "operator": name}
+        | {"iou": iou, "blended_iou": iou / 2, "confidence": 1, "seconds": 1}
+        for name in ious
+        for thing, iou in enumerate(ious[name])
+    ]
+    found = {(row["part"], row["labels"]): (row["gain"], row["low"], row["high"]) for row in gains(rows, 0)}
+    assert found == {
+        ("heat", "alone"): approx((0.1, 0.1, 0.1)),
+        ("heat", "blended"): approx((0.05, 0.05, 0.05)),
+        ("features", "alone"): approx((-0.05, -0.3, 0.2)),
+        ("features", "blended"): approx((-0.025, -0.15, 0.1)),
+    }
+    assert {row["part"] for row in gains(rows[2:], 0)} == {"features"}
 
 
 def test_buckets_name_what_was_done_to_the_reconstruction():

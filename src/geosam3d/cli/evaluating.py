@@ -11,7 +11,7 @@ from typer import Argument, Exit, Option
 from geosam3d.cli.options import Device, MaskModel, Sam, Siglip
 from geosam3d.cli.progress import progress_bars
 
-COLUMNS = ("iou", "ap", "leakage", "variance", "ms")
+COLUMNS = ("iou", "blended_iou", "ap", "leakage", "variance", "ms")
 
 
 def evaluate(
@@ -66,7 +66,7 @@ def evaluate(
     for (dataset, evidence), rows in grouped(results["tables"]["operators"], "dataset", "evidence").items():
         table = Table(f"{dataset}, {evidence}", *(HEADINGS.get(key, key) for key in COLUMNS), box=None, pad_edge=False)
         for row in rows:
-            table.add_row(row["operator"], *(cell(row[key]) for key in COLUMNS))
+            table.add_row(row["operator"], *(cell(row.get(key)) for key in COLUMNS))
         console.print(table, "")
     print(output / REPORT)
     if results["failed"]:

@@ -16,7 +16,7 @@ from geosam3d.evaluate.surface import SurfaceJudge
 from geosam3d.evaluate.views import ViewJudge
 from geosam3d.objects.nodes import Nodes
 from geosam3d.propagate import Cloud, Operator, Propagator
-from geosam3d.propagate.operators import FeatureHeat, prepared
+from geosam3d.propagate.operators import FeatureHeat, prepared, reads_features
 
 Row = dict[str, Any]
 SINGLE, MULTI, SERIES = "single view", "multi-view", "series"
@@ -27,9 +27,12 @@ class Seeds:
     positive: Array  # (M,) by node
     negative: Array
 
+    def labels(self, propagate: Propagator) -> Array:
+        """(M,). From copies, since a plug-in that scales them in place would change the next operator's."""
+        return propagate(self.positive.copy(), self.negative.copy())
+
     def select(self, propagate: Propagator) -> Array:
-        """(M,) bool. From copies, since a plug-in that scales them in place would change the next operator's."""
-        return propagate(self.positive.copy(), self.negative.copy()) > 0.5
+        return self.labels(propagate) > 0.5
 
     def agreement(self, mask: Array) -> float:
         """A mask's IoU with the evidence: a confidence that needs no truth, and is alike for every operator."""
@@ -63,7 +66,12 @@ class Bench(ABC):
 
     @property
     @abstractmethod
-    def cloud(self) -> Cloud: ...
+    def plain_cloud(self) -> Cloud: ...
+
+    @property
+    @abstractmethod
+    def cloud(self) -> Cloud:
+        """With learned features."""
 
     @property
     @abstractmethod
@@ -81,12 +89,19 @@ class Bench(ABC):
     def partitions(self) -> list[tuple[Array, Array, Array]]:
         """The lifted masks that the features are learned from, by view."""
 
+    def cloud_for(self, operator: Operator) -> Cloud:
+        return self.cloud if reads_features(operator) else self.plain_cloud
+
+    def blended(self, seeds: Seeds, labels: Array) -> Array | None:
+        """(M,) an operator's `labels` as the product would blend them with the votes, where there is a product."""
+        return None
+
     def bucket(self, thing: int) -> str | None:
         return None
 
     def card(self) -> Row:
         """How the scene was made and measured."""
-        graph, labels = self.cloud.graph(), self.node_labels
+        graph, labels = self.plain_cloud.graph(), self.node_labels
         card: Row = {"scene": self.name, "dataset": self.dataset, "gaussians": len(self.nodes.scene)}
         card |= {"edges": len(graph.weights) // 2, "objects": len({case.thing for case in self.cases})}
         partitions = self.partitions()
@@ -109,22 +124,28 @@ class Bench(ABC):
     def run(
         self, operator: Operator, cases: Sequence[Case], *, full: bool = False, cloud: Cloud | None = None
     ) -> list[Row]:
-        """A row for each case. `full` runs them one at a time, to time them, and scores them in 2D as well."""
-        propagate = prepared(operator, cloud or self.cloud)
+        """A row for each case. `full` runs them one at a time, to time them, and scores them in 2D and blended too."""
+        propagate = prepared(operator, cloud or self.cloud_for(operator))
         distinct = list({(case.seeds, case.thing): None for case in cases})
 
         def answer(seeds: Seeds) -> tuple[Array, float]:
             start = time.perf_counter()
-            return seeds.select(propagate), time.perf_counter() - start
+            return seeds.labels(propagate), time.perf_counter() - start
 
         if full and distinct:
             answer(distinct[0][0])  # the first call loads kernels
         evidence = [seeds for seeds, _ in distinct]
         answers = list(map(answer, evidence)) if full else parallel_map(answer, evidence)
-        scores = self.score([thing for _, thing in distinct], [self.nodes.spread(mask) for mask, _ in answers], full)
-        for row, seeds, (mask, seconds) in zip(scores, evidence, answers, strict=True):
+        things = [thing for _, thing in distinct]
+        scores = self.score(things, [self.nodes.spread(labels > 0.5) for labels, _ in answers], full)
+        blends = (self.blended(seeds, labels) for seeds, (labels, _) in zip(evidence, answers, strict=True))
+        if full and (masks := [self.nodes.spread(blend > 0.5) for blend in blends if blend is not None]):
+            for row, blended in zip(scores, self.score(things, masks, in_2d=False), strict=True):
+                row["blended_iou"] = blended["iou"]
+        for row, seeds, (labels, seconds) in zip(scores, evidence, answers, strict=True):
+            mask = labels > 0.5
             row |= {"seconds": seconds, "confidence": seeds.agreement(mask)}
-            row["disconnected"] = is_disconnected(mask, self.cloud.graph())
+            row["disconnected"] = is_disconnected(mask, self.plain_cloud.graph())
         rows = dict(zip(distinct, scores, strict=True))
         return [
             self.about(case.thing)

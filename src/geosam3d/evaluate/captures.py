@@ -13,10 +13,11 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import CaptureError
+from geosam3d.core.plugins import USE_DEFAULT
 from geosam3d.core.progress import Event, Listener, Progress
 from geosam3d.core.prompts import Click, Frame, Prompt
 from geosam3d.evaluate import buckets
-from geosam3d.evaluate.bench import Bench, Case, Row
+from geosam3d.evaluate.bench import Bench, Case, Row, Seeds
 from geosam3d.evaluate.clicks import draw_prompts
 from geosam3d.evaluate.data.labelled import Labelled
 from geosam3d.evaluate.meter import Meter
@@ -32,6 +33,7 @@ from geosam3d.objects.nodes import Nodes
 from geosam3d.propagate import Cloud
 from geosam3d.scene import Scene, reconstruct
 from geosam3d.scene.catalogue import Catalogue
+from geosam3d.segment.drafts import Labeller
 
 PROMPT_FRAMES, SCORED_FRAMES = 12, 12  # at most, evenly spread: the mask model and the renderer cost time for each
 MIN_POINTS = 20  # of true surface, for an object to be scored
@@ -59,6 +61,12 @@ def footage_key(labelled: Labelled) -> str:
     return open_source(labelled.source).fingerprint()
 
 
+def scene_folder(labelled: Labelled, setup: Setup, store: Store) -> Path:
+    """Where a capture is reconstructed. A scene that is there already is used as it is."""
+    recipe = digest(footage_key(labelled), setup.preset, labelled.hold_out, setup.device, CODE)
+    return store.folder / "scenes" / f"{slug(labelled.name)}-{recipe}"
+
+
 def truth_key(labelled: Labelled) -> str:
     """File names count, since in NVOS and LERF-Mask they say which view and which words a mask is for."""
     files = []
@@ -73,8 +81,8 @@ class CaptureBench(Bench):
         self.name, self.dataset, self.labelled = labelled.name, labelled.dataset, labelled
         self.names = {thing.id: thing.name for thing in labelled.things}
         self._setup, self._store = setup, store
-        recipe = digest(footage_key(labelled), setup.preset, labelled.hold_out, setup.device, CODE)
-        folder, mask_model = store.folder / "scenes" / f"{slug(self.name)}-{recipe}", setup.mask_model_for(labelled)
+        folder = scene_folder(labelled, setup, store)
+        mask_model = setup.mask_model_for(labelled)
         build = partial(
             reconstruct,
             labelled.source,
@@ -97,23 +105,35 @@ class CaptureBench(Bench):
             with meter.running("Reading"):
                 build(listener=listen)
             gc.collect()  # the scene that `reconstruct` opened
-        mask_model = mask_model or "default"  # whatever an earlier run left the scene to remember
-        self.catalogue = Catalogue.open(folder, setup.device, setup.sam, setup.siglip, mask_model, None, listener)
+        mask_model = mask_model or USE_DEFAULT  # like the operator, whatever an earlier run left the scene to remember
+        self.catalogue = Catalogue.open(
+            folder, setup.device, setup.sam, setup.siglip, mask_model, USE_DEFAULT, listener
+        )
         self.capture = self.catalogue.capture
         self.scene, self.up, self.device = Scene(self.catalogue), self.capture.upright[2], self.capture.device
         # Stages that a resumed run skipped would look free, so only a whole run is recorded.
-        self.stages = store.record(("stages", recipe, self.scene.segmenter_key), lambda: meter.stages if fresh else {})
+        self.stages = store.record(
+            ("stages", folder.name, self.scene.segmenter_key), lambda: meter.stages if fresh else {}
+        )
         by_name = any("text" in thing.prompts for thing in labelled.things)  # then the seeds come from SigLIP
         models = self.scene.segmenter_key, by_name and self.catalogue.names_key
-        self.key = digest(recipe, models, truth_key(labelled), setup.seed)
+        self.key = digest(folder.name, models, truth_key(labelled), setup.seed)
 
     @property
     def nodes(self) -> Nodes:
         return self.capture.nodes
 
     @property
+    def plain_cloud(self) -> Cloud:
+        return self.catalogue.plain_cloud
+
+    @property
     def cloud(self) -> Cloud:
         return self.catalogue.cloud
+
+    def blended(self, seeds: Seeds, labels: Array) -> Array:
+        labeller = Labeller(self.catalogue.segmenter.finder, lambda positive, negative: labels)
+        return labeller.settle(seeds.positive, seeds.negative)
 
     def partitions(self) -> list[tuple[Array, Array, Array]]:
         return self.catalogue.partitions()
@@ -136,7 +156,7 @@ class CaptureBench(Bench):
         frames = [frame for frame in _spread(self.labelled.prompt_frames, PROMPT_FRAMES) if self.camera(frame)]
         found = {}
         for thing in self.labelled.things:
-            if self.surface and self.surface.size(thing.id) < MIN_POINTS:
+            if not self._can_score(thing.id):
                 continue
             masks = {frame: self.labelled.outline(frame, thing.id)[0] for frame in frames}
             behind = partial(self._pixels_of, self.surface.points_in_scene(thing.id)) if self.surface else None
@@ -153,7 +173,7 @@ class CaptureBench(Bench):
     def signs(self) -> dict[int, dict[str, float]]:
         if self.surface is None or self.node_labels is None:
             return {}
-        return buckets.signs(self.surface, self.cloud.graph(), self.node_labels, self.prompts)
+        return buckets.signs(self.surface, self.plain_cloud.graph(), self.node_labels, self.prompts)
 
     def bucket(self, thing: int) -> str | None:
         return buckets.bucket_of(self.signs[thing], self.labelled.dynamic) if thing in self.signs else None
@@ -182,6 +202,12 @@ class CaptureBench(Bench):
         with suppress(CaptureError):
             return self.capture.camera(frame)
         return None
+
+    def _can_score(self, thing: int) -> bool:
+        """With few labelled frames, an object may be in none of the scored ones, where any answer would score 0."""
+        if self.surface:
+            return self.surface.size(thing) >= MIN_POINTS
+        return any(self.labelled.outline(frame, thing)[0].any() for frame in self.views.cameras)
 
     def _pixels_of(self, points: Array, frame: int) -> Array:
         camera = self.capture.camera(frame)

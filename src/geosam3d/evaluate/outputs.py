@@ -29,7 +29,7 @@ def claim_folder(folder: Path) -> None:
 def write_results(folder: Path, results: Row, pictures: dict[str, dict[str, list[Row]]]) -> None:
     write_json(folder / "results.json", results)
     _write_rows(folder / "trials.csv", results["trials"])
-    summary = results["tables"] | {"aim": results["aim"], "scaling": results["scaling"]}
+    summary = results["tables"] | {name: results[name] for name in ("aim", "gains", "scaling")}
     _write_rows(folder / "summary.csv", [{"table": name} | row for name, rows in summary.items() for row in rows])
     with replacing(folder / REPORT) as draft:
         draft.write_text(render_page(results, pictures), encoding="utf-8")

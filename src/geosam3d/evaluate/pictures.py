@@ -16,7 +16,7 @@ from geosam3d.evaluate.captures import CaptureBench
 from geosam3d.evaluate.metrics import crossing_edges
 from geosam3d.evaluate.summary import grouped
 from geosam3d.propagate import Graph, Operator
-from geosam3d.propagate.operators import DEFAULT, OPERATORS, FeatureHeat, prepared
+from geosam3d.propagate.operators import DEFAULT, FEATURE_HEAT, OPERATORS, FeatureHeat, HeatGeodesic, prepared
 from geosam3d.render import rasterize
 from geosam3d.render.picture import to_masks, to_picture
 
@@ -29,7 +29,8 @@ FAILING = 0.8  # the IoU under which a result is shown as a failure
 def pictured(names: Collection[str]) -> str:
     """The user's own operator, since its failures are what they came to see. Otherwise ours, or the last."""
     own = [name for name in names if name not in OPERATORS]
-    return own[0] if own else DEFAULT if DEFAULT in names else list(names)[-1]
+    ours = [name for name in (FEATURE_HEAT, DEFAULT) if name in names]
+    return (own or ours or [list(names)[-1]])[0]
 
 
 def illustrate(bench: Bench, operators: Mapping[str, Operator], trials: Sequence[Row]) -> dict[str, list[Row]]:
@@ -40,7 +41,7 @@ def illustrate(bench: Bench, operators: Mapping[str, Operator], trials: Sequence
     if not cases or not any(bench.views.cameras.values()):
         return {}
     ours = list(zip(cases, rows[name], strict=True))
-    propagate = prepared(operators[name], bench.cloud)
+    propagate = prepared(operators[name], bench.cloud_for(operators[name]))
 
     def projected(case: Case, row: Row) -> Row:
         mask = case.seeds.select(propagate)
@@ -65,7 +66,7 @@ def illustrate(bench: Bench, operators: Mapping[str, Operator], trials: Sequence
         at = int(np.argmax(gaps))
         found["leakage"] = [
             _figure(
-                _as_points(bench, cases[at], cases[at].seeds.select(prepared(operators[each], bench.cloud))),
+                _as_points(bench, cases[at], _selected(bench, cases[at], operators[each])),
                 f"{bench.names[cases[at].thing]}, {each}: leakage {rows[each][at]['leakage']:.2f}",
             )
             for each in ("euclidean", name)
@@ -73,6 +74,10 @@ def illustrate(bench: Bench, operators: Mapping[str, Operator], trials: Sequence
     if isinstance(bench, CaptureBench):
         found["pipeline"] = _pipeline(bench, multi[len(multi) // 2][0].thing)
     return found
+
+
+def _selected(bench: Bench, case: Case, operator: Operator) -> Array:
+    return case.seeds.select(prepared(operator, bench.cloud_for(operator)))
 
 
 def _pipeline(bench: CaptureBench, thing: int) -> list[Row]:
@@ -85,11 +90,11 @@ def _pipeline(bench: CaptureBench, thing: int) -> list[Row]:
         next(case.seeds for case in bench.cases if (case.thing, case.policy, case.evidence) == (thing, "center", kind))
         for kind in (SINGLE, MULTI)
     )
-    labels = prepared(OPERATORS[DEFAULT], bench.cloud)(multi.positive, multi.negative)
+    labels = bench.catalogue.segmenter.labeller.settle(multi.positive, multi.negative)
     sam, ours = to_masks(view, np.column_stack([nodes.spread(single.positive > 0), nodes.spread(labels > 0.5)]))
     window = _window(sam | ours)
     clicked = cv2.circle(photo.copy(), (int(click.x), int(click.y)), max(3, ours[window].shape[1] // 45), WRONG, -1)
-    graph = FeatureHeat().kernel(bench.cloud).graph
+    graph = HeatGeodesic().kernel(bench.plain_cloud).graph
     edges = _draw_edges(np.full_like(photo, 255), bench, camera, graph, graph.weights > STRONG, (70, 70, 70), 3)
     heat = (255 * view.blend(nodes.spread(labels)[:, None])[..., 0].clip(0, 1)).astype(np.uint8)
     alone = to_picture(rasterize(nodes.scene[nodes.spread(labels > 0.5)], camera), background=1)
@@ -98,7 +103,7 @@ def _pipeline(bench: CaptureBench, thing: int) -> list[Row]:
         "2. The 2D model's mask, lifted": _tinted(photo, {RIGHT: sam})[window],
         "3. The Gaussians": bench.capture.render(click.frame)[window],
         "4. The graph's strong edges": edges[tuple(slice(3 * side.start, 3 * side.stop) for side in window)],
-        "5. Heat, from every view's votes": cv2.applyColorMap(heat, cv2.COLORMAP_INFERNO)[window][..., ::-1],
+        "5. Every view's votes, with heat": cv2.applyColorMap(heat, cv2.COLORMAP_INFERNO)[window][..., ::-1],
         "6. The 3D mask alone": alone[window],
     }
     return [_figure(picture, caption) for caption, picture in steps.items()]
@@ -132,11 +137,11 @@ def _as_points(bench: Bench, case: Case, mask: Array) -> Array:
         np.zeros((camera.height, camera.width), bool),
     )
     for colour, chosen in ((PLAIN, ~mask), (RIGHT, mask & true), (MISSED, true & ~mask), (WRONG, mask & ~true)):
-        points = bench.cloud.points[chosen]
+        points = bench.plain_cloud.points[chosen]
         x, y = camera.project(points[camera.sees(points)])[0].astype(int).T
         for down, right in np.ndindex(2, 2):
             picture[(y - down).clip(min=0), (x - right).clip(min=0)] = colour
-    x, y = camera.project(bench.cloud.points[true & camera.sees(bench.cloud.points)])[0].astype(int).T
+    x, y = camera.project(bench.plain_cloud.points[true & camera.sees(bench.plain_cloud.points)])[0].astype(int).T
     marked[y, x] = True
     return picture[_window(marked)]
 
@@ -157,8 +162,8 @@ def _draw_edges(
     picture: Array, bench: Bench, camera: Camera, graph: Graph, chosen: Array, colour: tuple[int, ...], zoom: int
 ) -> Array:
     ends = graph.edges(np.flatnonzero(chosen))
-    ends = ends[:, (ends[0] < ends[1]) & camera.sees(bench.cloud.points)[ends].all(0)]
-    lines = (zoom * camera.project(bench.cloud.points)[0])[ends.T].astype(np.int32)
+    ends = ends[:, (ends[0] < ends[1]) & camera.sees(bench.plain_cloud.points)[ends].all(0)]
+    lines = (zoom * camera.project(bench.plain_cloud.points)[0])[ends.T].astype(np.int32)
     larger = cv2.resize(picture, None, fx=zoom, fy=zoom)
     return cv2.polylines(larger, list(lines), False, colour, 1 + camera.width // 1000, cv2.LINE_AA)
 

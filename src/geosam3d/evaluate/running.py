@@ -22,18 +22,19 @@ from geosam3d.evaluate.scaling import SIZES, scaling
 from geosam3d.evaluate.shapes import ShapeBench
 from geosam3d.evaluate.store import RELEASE, Store
 from geosam3d.evaluate.studies import BY_SCENE
-from geosam3d.evaluate.summary import tables, verdicts
+from geosam3d.evaluate.summary import gains, tables, verdicts
 from geosam3d.evaluate.tuning import tune
 from geosam3d.io.store import locked
 from geosam3d.models import MaskModel, resolve_device
 from geosam3d.propagate import Operator
-from geosam3d.propagate.operators import DEFAULT, OPERATORS, resolve_operator
+from geosam3d.propagate.operators import DEFAULT, FEATURE_HEAT, OPERATORS, resolve_operator
 from geosam3d.recon.presets import preset_named
 from geosam3d.synthetic import CONDITIONS
 
 STUDIES = (*BY_SCENE, "scaling")
 TOPOLOGY, GENERATED = "topology", "generated"
 TUNING_SEED = 1000  # of the rooms that the built-in operators' defaults come from
+_TIMED = ("euclidean", DEFAULT, FEATURE_HEAT)  # against size, beside any plug-in
 Data = str | Path | Sequence[str | Path]
 
 
@@ -126,7 +127,7 @@ class _Run:
         by_scene = [name for name in studies if name in BY_SCENE]
         trials, failed, scaled = list[Row](), {}, []
         if "scaling" in studies:  # first, while the process holds little else
-            timed = {name: chosen[name] for name in chosen if name in ("euclidean", DEFAULT) or name not in OPERATORS}
+            timed = {name: chosen[name] for name in chosen if name in _TIMED or name not in OPERATORS}
             sizes = SIZES[:4] if self._quick else SIZES
             for row in scaling(sizes, timed, self._setup.seed, self.store):
                 self._listener(Progress("Scaling", sizes.index(row["gaussians"]) + 1, len(sizes)))
@@ -137,7 +138,8 @@ class _Run:
             except CaptureError as error:
                 failed[_name(found)] = str(error)
                 self._listener(Notice(f"{found.name} is left out. {error}"))
-        summary = {"aim": verdicts(trials, self._setup.seed), "tables": tables(trials)}
+        seed = self._setup.seed
+        summary = {"aim": verdicts(trials, seed), "gains": gains(trials, seed), "tables": tables(trials)}
         return summary | {"scaling": scaled, "cards": self._cards, "failed": failed, "trials": trials}
 
     def _rows(self, bench: Bench, chosen: dict[str, Operator], studies: list[str]) -> Iterator[Row]:

@@ -52,9 +52,12 @@ class ShapeBench(Bench):
         return Nodes.of(self._shape.gaussians)
 
     @cached_property
+    def plain_cloud(self) -> Cloud:
+        return plain_cloud(self._shape.gaussians)
+
+    @cached_property
     def cloud(self) -> Cloud:
-        gaussians = self._shape.gaussians
-        return learn_features(gaussians, plain_cloud(gaussians), self.partitions(), "cpu", silent)
+        return learn_features(self._shape.gaussians, self.plain_cloud, self.partitions(), "cpu", silent)
 
     def partitions(self) -> list[tuple[Array, Array, Array]]:
         labels = [np.full(len(visibility.rows), -1) for visibility in self._visibilities]

@@ -17,9 +17,9 @@ from geosam3d.evaluate.clicks import COUNTS
 from geosam3d.evaluate.metrics import is_disconnected
 from geosam3d.evaluate.store import Store
 from geosam3d.evaluate.tuning import tuning_cases
-from geosam3d.objects.cloud import learn_features, plain_cloud
+from geosam3d.objects.cloud import learn_features
 from geosam3d.propagate import Operator
-from geosam3d.propagate.operators import DEFAULT, OPERATORS
+from geosam3d.propagate.operators import FEATURE_HEAT, OPERATORS
 
 PRODUCT = "product"
 # Of feature-aware heat. Bandwidths and heat time are factors on the values in use.
@@ -44,7 +44,7 @@ def operators(bench: Bench, chosen: Operators, store: Store) -> Iterator[Row]:
 
 
 def prompts(bench: Bench, chosen: Operators, store: Store) -> Iterator[Row]:
-    """The same from 1, 2, 4 and 8 clicks, each in a view of its own."""
+    """The same from 1, 2, 4 and 8 clicks, each in a view of its own as far as there are labelled views."""
     yield from _compare(bench, chosen, store, (SERIES,), full=False)
 
 
@@ -59,7 +59,7 @@ def _compare(bench: Bench, chosen: Operators, store: Store, kinds: tuple[str, ..
 
 def sensitivity(bench: Bench, chosen: Operators, store: Store) -> Iterator[Row]:
     """One setting of feature-aware heat at a time."""
-    ours = chosen.get(DEFAULT, OPERATORS[DEFAULT])
+    ours = chosen.get(FEATURE_HEAT, OPERATORS[FEATURE_HEAT])
 
     def run(operator: Operator) -> list[Row]:
         return bench.run(operator, _few_cases(bench))
@@ -69,22 +69,21 @@ def sensitivity(bench: Bench, chosen: Operators, store: Store) -> Iterator[Row]:
             absolute = value if setting in ("k", "tolerance") else value * getattr(ours, setting)
             varied = replace(ours, **{setting: absolute})  # type: ignore[type-var]
             rows = store.record(("sensitivity", bench.key, plugin_key(varied)), partial(run, varied))
-            yield from (row | {"operator": DEFAULT, "setting": setting, "value": value} for row in rows)
+            yield from (row | {"operator": FEATURE_HEAT, "setting": setting, "value": value} for row in rows)
 
 
 def features(bench: Bench, chosen: Operators, store: Store) -> Iterator[Row]:
     """Features learned again from the masks of a few views, down to none, and from all."""
-    ours = chosen.get(DEFAULT, OPERATORS[DEFAULT])
+    ours = chosen.get(FEATURE_HEAT, OPERATORS[FEATURE_HEAT])
 
     def run() -> list[Row]:
         partitions, gaussians, rows = bench.partitions(), bench.nodes.gaussians, list[Row]()
-        plain = plain_cloud(gaussians)
         for count in (*FEATURE_VIEWS, None):
             some, cloud = partitions, bench.cloud
             if count is not None and count < len(partitions):
                 some = [partitions[int((at + 0.5) * len(partitions) / count)] for at in range(count)]
-                cloud = learn_features(gaussians, plain, some, bench.device, silent)
-            about = {"operator": DEFAULT, "setting": "views", "value": "all" if count is None else count}
+                cloud = learn_features(gaussians, bench.plain_cloud, some, bench.device, silent)
+            about = {"operator": FEATURE_HEAT, "setting": "views", "value": "all" if count is None else count}
             rows += [
                 row | about | {"masks": count_masks(some)} for row in bench.run(ours, _few_cases(bench), cloud=cloud)
             ]
@@ -98,7 +97,7 @@ def _few_cases(bench: Bench) -> list[Case]:
 
 
 def product(bench: Bench, chosen: Operators, store: Store) -> Iterator[Row]:
-    """`Scene.segment` as users get it, with the default operator."""
+    """`Scene.segment` as users get it, whichever operators are being compared or tuned."""
     if isinstance(bench, CaptureBench):
 
         def run() -> list[Row]:
@@ -108,7 +107,7 @@ def product(bench: Bench, chosen: Operators, store: Store) -> Iterator[Row]:
                 asked += [(thing, SERIES, tuple(series[:count])) for count in COUNTS if series]
             return _segment(bench, asked)
 
-        yield from store.record((PRODUCT, bench.key, plugin_key(OPERATORS[DEFAULT])), run)
+        yield from store.record((PRODUCT, bench.key, bench.scene.segmenter_key), run)
 
 
 def text(bench: Bench, chosen: Operators, store: Store) -> Iterator[Row]:
@@ -124,10 +123,13 @@ def text(bench: Bench, chosen: Operators, store: Store) -> Iterator[Row]:
             ]
             bench.catalogue.looks  # noqa: B018 (so that the first prompt's time is like the others')
             labelled = " ".join([*names, *bench.labelled.excluded]).lower()
+            absent = bench.labelled.absent
+            if absent is None:
+                absent = [name for name in ABSENT if name not in labelled]
             return _segment(bench, asked) + [
                 {"dataset": bench.group, "scene": bench.name, "name": name, "policy": "absent"}
                 | {"operator": PRODUCT, "refused": _select(bench, (Text(name),)) is None}
-                for name in bench.labelled.absent or [name for name in ABSENT if name not in labelled]
+                for name in absent
             ]
 
         yield from store.record(("text", bench.key, bench.catalogue.names_key), run)
@@ -151,7 +153,7 @@ def _segment(bench: CaptureBench, asked: list[tuple[int, str, tuple[Prompt, ...]
         seconds = time.perf_counter() - start
         mask, confidence = found or (np.zeros(len(bench.nodes.scene), bool), 0.0)
         row = {"operator": PRODUCT, "policy": policy, "prompts": len(some), "seconds": seconds, "refused": not found}
-        disconnected = is_disconnected(bench.nodes.mean(mask) > 0.5, bench.cloud.graph())
+        disconnected = is_disconnected(bench.nodes.mean(mask) > 0.5, bench.plain_cloud.graph())
         rows.append(bench.about(thing) | row | {"confidence": confidence, "disconnected": disconnected})
         masks.append(mask)
     scores = bench.score([thing for thing, _, _ in asked], masks, in_2d=True)

@@ -1,15 +1,16 @@
 """From the trials' rows to tables, and to a verdict on the aim."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import product
 
 import numpy as np
 
+from geosam3d.core.arrays import Array
 from geosam3d.evaluate.bench import Row
 from geosam3d.evaluate.clicks import POLICIES
 from geosam3d.evaluate.metrics import AVERAGED_THRESHOLDS, average_precision, prompt_variance
-from geosam3d.propagate.operators import DEFAULT
+from geosam3d.propagate.operators import DEFAULT, FEATURE_HEAT
 
 # Each table's study, and what it groups by beside the data set.
 TABLES = {
@@ -24,8 +25,11 @@ TABLES = {
     "product": ("product", ("policy", "prompts")),
     "text": ("text", ("policy",)),
 }
-MEANS = ("iou", "iou2d", "view_iou", "boundary_f", "leakage", "disconnected", "refused", "masks")
-OURS, RIVALS = (DEFAULT, "whole-heat"), ("random-walker", "graph-cut")
+MEANS = ("iou", "blended_iou", "iou2d", "view_iou", "boundary_f", "leakage", "disconnected", "refused", "masks")
+OURS = (FEATURE_HEAT, "whole-heat")
+RIVALS = ("random-walker", "graph-cut")
+# What a part of the method adds: the operator that has it, and the one that lacks only it.
+PARTS = {"heat": (DEFAULT, "votes"), "features": (FEATURE_HEAT, DEFAULT)}
 _RESAMPLES = 2000
 
 
@@ -80,12 +84,7 @@ def verdicts(trials: Sequence[Row], seed: int) -> list[Row]:
     `margin` is above zero where the part is met. `low` and `high` bound it at 95%, by resampling the objects.
     """
     found = []
-    compared = [row for row in trials if row["study"] == "operators"]
-    for (dataset, evidence), rows in grouped(compared, "dataset", "evidence").items():
-        by_operator = {
-            name: [summarise(some) for some in grouped(theirs, "scene", "object").values()]
-            for (name,), theirs in grouped(rows, "operator").items()
-        }
+    for where, by_operator in _by_object(trials):
         claims = [("leakage at most half", "euclidean", "leakage", 0.5, -1)]
         claims += [("higher IoU", rival, "iou", 1, 1) for rival in RIVALS]
         claims += [("lower variance", rival, "variance", 1, -1) for rival in RIVALS]
@@ -95,14 +94,47 @@ def verdicts(trials: Sequence[Row], seed: int) -> list[Row]:
             if known:
                 ours, theirs = np.transpose(known)
                 margins = sign * (ours - share * theirs)
-                draws = np.random.default_rng(seed).choice(margins, (_RESAMPLES, len(margins))).mean(1)
-                low, high = np.quantile(draws, [0.025, 0.975]).tolist()
+                low, high = _interval(margins, seed)
                 found.append(
-                    {"dataset": dataset, "evidence": evidence, "operator": name, "claim": claim, "rival": rival}
+                    where
+                    | {"operator": name, "claim": claim, "rival": rival}
                     | {"ours": ours.mean(), "theirs": theirs.mean(), "margin": margins.mean(), "low": low, "high": high}
                     | {"verdict": _verdict(float(margins.mean()), low, high)}
                 )
     return found
+
+
+def gains(trials: Sequence[Row], seed: int) -> list[Row]:
+    """The IoU that each of `PARTS` adds, alone and blended with the votes, with bounds as in `verdicts`."""
+    found = []
+    for where, by_operator in _by_object(trials):
+        for (part, names), measure in product(PARTS.items(), ("iou", "blended_iou")):
+            if all(name in by_operator and measure in by_operator[name][0] for name in names):
+                ours, theirs = (np.array([row[measure] for row in by_operator[name]]) for name in names)
+                low, high = _interval(ours - theirs, seed)
+                found.append(
+                    where
+                    | {"part": part, "labels": "alone" if measure == "iou" else "blended"}
+                    | {"without": theirs.mean(), "with": ours.mean(), "gain": (ours - theirs).mean()}
+                    | {"low": low, "high": high}
+                )
+    return found
+
+
+def _by_object(trials: Sequence[Row]) -> Iterator[tuple[Row, dict[object, list[Row]]]]:
+    """For each data set and kind of evidence: every operator's summary of each object, in one order."""
+    compared = [row for row in trials if row["study"] == "operators"]
+    for (dataset, evidence), rows in grouped(compared, "dataset", "evidence").items():
+        by_operator = {
+            name: [summarise(some) for some in grouped(theirs, "scene", "object").values()]
+            for (name,), theirs in grouped(rows, "operator").items()
+        }
+        yield {"dataset": dataset, "evidence": evidence}, by_operator
+
+
+def _interval(differences: Array, seed: int) -> list[float]:
+    draws = np.random.default_rng(seed).choice(differences, (_RESAMPLES, len(differences))).mean(1)
+    return list(np.quantile(draws, [0.025, 0.975]).tolist())
 
 
 def _verdict(margin: float, low: float, high: float) -> str:

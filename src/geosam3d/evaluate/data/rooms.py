@@ -49,9 +49,12 @@ class _Prompts(BaseModel):
     box: _Box | None = None
 
 
+_Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
 class _Object(BaseModel):
     id: int = Field(gt=0)
-    name: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+    name: _Name
     prompts: _Prompts = _Prompts()
 
 
@@ -70,7 +73,9 @@ def load_room(folder: Path) -> Labelled:
     if dataset_of(folder) == FILMED:
         archive = folder / "labels"
         label_files = listed(archive, "*.png")
-        labels = dict(sorted(_label_picture(path, shape) for path in label_files))
+        labels = _label_pictures(archive, label_files, shape)
+    elif not archive.exists():
+        raise InputError(f"{folder} has neither truth.npz nor labels/. Put the true outlines beside objects.json.")
     else:
         label_files = [archive]
         with reading(archive):
@@ -80,13 +85,18 @@ def load_room(folder: Path) -> Labelled:
     with reading(listing):
         things = _things(read_json(listing, list[_Object]), shape)
     with reading(absent := folder / "absent.json"):
-        absent_names = read_json(absent, list[str]) if absent.exists() else None
+        absent_names = read_json(absent, list[_Name]) if absent.exists() else None
     shown = {label for frame in labels.values() for label in np.unique(frame).tolist()}
     if not any(thing.id in shown for thing in things):
         raise InputError(f"The labels in {archive} hold none of the ids in {listing.name}. Use the same ids in both.")
     scored = [frame for frame in labels if frame % HOLD_OUT == HOLD_OUT - 1]
     if not scored:
         raise InputError(f"{archive} labels none of the frames that are scored. Label some of frames 7, 15, 23, ...")
+    if len(scored) == len(labels) and not any(thing.prompts for thing in things):
+        raise InputError(
+            f"{archive} labels only frames that are scored, so no prompt can be drawn. "
+            f"Label another frame, or give prompts in {listing.name}."
+        )
     return Labelled(
         name=folder.resolve().name,
         dataset=dataset_of(folder),
@@ -103,12 +113,33 @@ def load_room(folder: Path) -> Labelled:
     )
 
 
-def _label_picture(path: Path, shape: tuple[int, ...]) -> tuple[int, Array]:
-    """A frame's number, and its ids: the palette indices or grey values of a PNG."""
-    with reading(path), Image.open(path) as picture:
-        if not (path.stem.isdecimal() and int(path.stem) < shape[0]):
-            raise ValueError(f"its name is not a frame number from 0 to {shape[0] - 1}")
-        return int(path.stem), _array({"it": np.asarray(picture)}, "it", shape[1:], "iu")
+def _label_pictures(folder: Path, files: list[Path], shape: tuple[int, ...]) -> dict[int, Array]:
+    if not files:
+        raise InputError(f"{folder} holds no PNG. Give one for each labelled frame, named as in 7.png.")
+    labels = {}
+    for path in files:
+        with reading(path):
+            if not (path.stem.isdecimal() and int(path.stem) < shape[0]):
+                raise ValueError(f"its name is not a frame number from 0 to {shape[0] - 1}")
+            if int(path.stem) in labels:
+                raise ValueError(f"another file labels frame {int(path.stem)} too")
+            labels[int(path.stem)] = _ids(path, *shape[1:])
+    return dict(sorted(labels.items()))
+
+
+def _ids(path: Path, height: int, width: int) -> Array:
+    """The palette indices or grey values of a PNG."""
+    try:
+        with Image.open(path, formats=["PNG"]) as picture:
+            if picture.size != (width, height):
+                raise ValueError(f"it has {picture.width} x {picture.height} pixels, and the frames {width} x {height}")
+            if len(picture.getbands()) > 1:
+                raise ValueError(
+                    f"its pixels are {picture.mode}, where each must be one id, as grey or a palette index"
+                )
+            return np.asarray(picture).astype(np.uint16)
+    except (SyntaxError, Image.DecompressionBombError) as error:  # Pillow's words for a damaged chunk or size
+        raise ValueError("it is damaged") from error
 
 
 def _array(truth: dict[str, Array], name: str, shape: tuple[int, ...], kinds: str) -> Array:

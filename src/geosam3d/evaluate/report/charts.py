@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from geosam3d.evaluate.bench import Row
 from geosam3d.evaluate.clicks import POLICIES
 from geosam3d.evaluate.summary import grouped
-from geosam3d.propagate.operators import DEFAULT
+from geosam3d.propagate.operators import FEATURE_HEAT
 
 # Names come from users, so a dollar sign must not start a formula. The salt makes a chart's bytes repeatable.
 STYLE: Any = {
@@ -72,7 +72,7 @@ def scaling_chart(rows: Sequence[Row]) -> str:
 
 
 def _look(name: object, names: Sequence[object]) -> dict[str, Any]:
-    at, ours = names.index(name), str(name) in (DEFAULT, f"solve: {DEFAULT}")
+    at, ours = names.index(name), str(name) in (FEATURE_HEAT, f"solve: {FEATURE_HEAT}")
     style = {"color": "black" if ours else colormaps["tab10"](at % 10), "marker": "osD^v<>PX*h"[at % 11]}
     return style | {"label": str(name), "linewidth": 2.2 if ours else 1, "markersize": 4, "zorder": 2 + ours}
 

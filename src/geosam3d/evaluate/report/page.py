@@ -11,6 +11,7 @@ from geosam3d.evaluate.summary import grouped
 
 HEADINGS = {
     "iou": "mIoU",
+    "blended_iou": "blended",
     "class_iou": "mIoU by class",
     "ap25": "AP25",
     "ap50": "AP50",
@@ -23,7 +24,7 @@ HEADINGS = {
     "low": "95% from",
     "high": "to",
 }
-HIGHER = ("iou", "class_iou", "ap25", "ap50", "ap", "iou2d", "view_iou", "boundary_f")
+HIGHER = ("iou", "blended_iou", "class_iou", "ap25", "ap50", "ap", "iou2d", "view_iou", "boundary_f")
 LOWER = ("leakage", "variance", "disconnected")
 
 
