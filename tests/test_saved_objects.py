@@ -83,13 +83,26 @@ def test_objects_that_cannot_carry_over_are_named_beforehand_and_set_aside(store
             heard.append((event.message, (stored.folder / object_file("ball")).exists()))
 
     gs.write_splat(splat := tmp_path / "ball.ply", ball(np.zeros(3), 1, (1, 0, 0), 3000))
-    gs.Scene.open(stored.folder, operator="heat", remember=True)
+    gs.Scene.open(stored.folder, operator="graph-cut", remember=True)
     heard, before = [], contents(stored.folder / "objects")
     assert gs.reconstruct(splat, stored.folder, overwrite=True, listener=listen).objects == []
-    assert "operator is heat" in heard[0][0] and "will not have these objects: ball" in heard[1][0] and heard[1][1]
+    assert "operator is graph-cut" in heard[0][0] and "will not have these objects: ball" in heard[1][0] and heard[1][1]
     assert contents(stored.folder / "objects" / "earlier" / stored.store.manifest.gaussians_key) == before
     with pytest.warns(UserWarning, match="objects: ball"):
         gs.reconstruct(splat, shutil.copytree(STORED, tmp_path / "unheard"), overwrite=True)
+
+
+def test_a_known_length_is_kept_for_the_same_gaussians_and_its_loss_is_told(tmp_path):
+    def rebuilt(radius, **options):
+        gs.write_splat(tmp_path / "ball.ply", ball(np.zeros(3), radius, (1, 0, 0), 3000))
+        events = []
+        scene = gs.reconstruct(tmp_path / "ball.ply", tmp_path / "s", overwrite=True, listener=events.append, **options)
+        return scene.export, any("known length" in getattr(event, "message", "") for event in events)
+
+    rebuilt(1)[0].set_distance((0, 0, 0), (2, 0, 0), 0.5)
+    for radius, expected in ((1, (0.25, False)), (2, (None, True)), (3, (None, False))):
+        export, told = rebuilt(radius, preset="draft")
+        assert (export.metres_per_unit, told) == expected
 
 
 @pytest.fixture

@@ -134,6 +134,7 @@ def _build(
     def write(product: Product, predecessor: Predecessor, draft: Path) -> Manifest:
         manifest = product.write(draft, source, recipe, preset, hold_out)
         predecessor.hand_over(draft, manifest.gaussians_key)
+        predecessor.note_lost_length(manifest.gaussians_key, listener)
         return manifest
 
     if not is_built(folder, recipe, overwrite):

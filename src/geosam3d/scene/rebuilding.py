@@ -13,6 +13,7 @@ from geosam3d.core.errors import CaptureError, GeoSamError
 from geosam3d.core.progress import Listener, Notice, Progress, silent
 from geosam3d.core.prompts import Mask, Prompt, Text
 from geosam3d.core.selection import Selection
+from geosam3d.export.scale import read_scale
 from geosam3d.io.earlier_objects import EARLIER, carry_objects
 from geosam3d.io.footage import Footage
 from geosam3d.io.objects import read_name, read_object, write_object
@@ -46,6 +47,17 @@ class Predecessor:
                 f"files move to {self._folder / EARLIER}. To keep the old scene, stop now and choose another folder.",
                 listener,
             )
+
+    def note_lost_length(self, gaussians_key: str, listener: Listener) -> None:
+        """Other Gaussians have other units."""
+        with suppress(GeoSamError):
+            store = self._capture and self._capture.store
+            if store and store.manifest.gaussians_key != gaussians_key and read_scale(store):
+                _tell(
+                    "The known length does not hold for the new Gaussians, so exports are no longer in metres. "
+                    "Give it again with: geosam3d scale",
+                    listener,
+                )
 
     def hand_over(self, draft: Path, gaussians_key: str) -> None:
         carry_objects(self._folder, draft, gaussians_key)
