@@ -87,6 +87,44 @@ def test_a_bad_prompt_costs_no_earlier_work_and_leaves_no_hole_in_a_training_set
     assert (result.status, result.redone) == ("skipped", [])
 
 
+@pytest.fixture
+def run_sheet(run, tmp_path):
+    """Runs the chair and the mug from a row each, and returns the results. The mug's row may have another source."""
+
+    def run_rows(mug_source):
+        rows = f'source,object,click\nscene,chair,"{CHAIR["click"]}"\n{mug_source},mug,"{MUG["click"]}"'
+        (tmp_path / "m.csv").write_text(rows)
+        return run_batch(tmp_path / "m.csv", tmp_path / "out", exports=["labels", "{name}.ply"]).jobs
+
+    return run_rows
+
+
+@pytest.mark.parametrize("slip", ["scnee", "nothing like it.mp4"])
+def test_a_misspelt_source_in_one_row_costs_no_object_and_no_export(run_sheet, scene, tmp_path, slip):
+    assert run_sheet("scene")[0].status == "done"
+    before = (tmp_path / "out/scene/labels.npz").read_bytes()
+    for _ in range(2):
+        ours, other = run_sheet(slip)
+        assert ours.status == other.status == "failed" and "'mug'" in ours.problems[0] and slip in ours.problems[0]
+        assert scene.objects == ["chair", "mug"] and (tmp_path / "out/scene/labels.npz").read_bytes() == before
+    assert run_sheet("scene")[0].status == "skipped"
+
+
+def test_a_source_misspelt_from_the_start_holds_back_only_shared_exports(run_sheet, scene, tmp_path):
+    ours, _ = run_sheet("scenee")
+    assert ours.outputs == ["chair.ply"] and "labels.npz: It might lack an object" in ours.problems[0]
+    assert not (tmp_path / "out/scene/labels.npz").exists()
+    assert [job.status for job in run_sheet("another capture.mp4")] == ["done", "failed"]
+
+
+def test_a_capture_that_has_run_and_is_gone_is_no_slip(run_sheet, scene, tmp_path):
+    shutil.copytree(scene.folder, tmp_path / "scene2")
+    run_sheet("scene2")
+    shutil.rmtree(tmp_path / "scene2")
+    (tmp_path / "out/scene/labels.npz").unlink()
+    assert [job.status for job in run_sheet("scene2")] == ["done", "failed"]
+
+
 def test_an_export_that_fails_leaves_the_earlier_one(run, scene, tmp_path, monkeypatch):
     def fail(*_, **__):
         raise gs.GeoSamError("the disk is full")

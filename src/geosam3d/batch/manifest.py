@@ -17,7 +17,7 @@ from geosam3d.batch.yaml_text import read_yaml, without_repeats
 from geosam3d.toolkit import as_path, printable, unquoted
 
 MOST_PROBLEMS = 30  # that are listed
-_SHEETS = (".csv", ".tsv")
+SHEETS = (".csv", ".tsv")
 _SECTIONS = ("captures", "defaults")
 S = TypeVar("S", bound=Settings)
 
@@ -31,7 +31,7 @@ def read_manifest(
     jobs: dict[str, tuple[Job, str]] = {}
     try:
         text = _text(path)
-        defaults, drafts = ({}, read_sheet(text, problems)) if path.suffix.lower() in _SHEETS else _tree(text, path)
+        defaults, drafts = ({}, read_sheet(text, problems)) if path.suffix.lower() in SHEETS else _tree(text, path)
     except gs.GeoSamError as error:
         raise gs.GeoSamError(f"The manifest {path} cannot be used: {error}") from error
     folder = path.absolute().parent
@@ -57,7 +57,7 @@ def read_manifest(
 
 
 def _text(path: Path) -> str:
-    if path.suffix.lower() not in (*_SHEETS, ".json", ".yaml", ".yml"):
+    if path.suffix.lower() not in (*SHEETS, ".json", ".yaml", ".yml"):
         raise gs.GeoSamError("Its name does not end in .csv, .tsv, .json or .yaml. Save it as one of those.")
     try:
         return path.read_text(encoding="utf-8-sig")

@@ -49,6 +49,7 @@ class Order(BaseModel):
     cpus: int = 1
     working_folder: Path  # with `import_path`, where the caller's plug-ins and weights are found
     import_path: list[str]
+    misspelt: dict[str, Path] = {}  # objects that may be this job's, with the missing source that their row gives
 
     @property
     def folder(self) -> Path:

@@ -14,7 +14,8 @@ import geosam3d as gs
 from geosam3d.batch.attempts import POLL_SECONDS, Attempt, LocalAttempt, core_count
 from geosam3d.batch.cluster import connected
 from geosam3d.batch.ledger import settled_result
-from geosam3d.batch.manifest import read_manifest
+from geosam3d.batch.manifest import SHEETS, read_manifest
+from geosam3d.batch.misspelt import mark_misspelt_rows
 from geosam3d.batch.order import Order, Tools
 from geosam3d.batch.results import CSV_FILE, JSON_FILE, JobResult, Summary
 from geosam3d.toolkit import as_path, printable
@@ -63,6 +64,8 @@ def run_batch(
         for job in listed
     ]
     _check_apart(orders)
+    if manifest.suffix.lower() in SHEETS:  # elsewhere, a capture's objects stand under one source
+        mark_misspelt_rows(orders, str(manifest.absolute().parent))
     if tools.has_mask_folder and len({job.source for job in listed if not job.mask_folder}) > 1:
         raise gs.GeoSamError(f"The masks in {mask_model} can outline only one capture. Give each its `mask_folder`.")
     plugins = tools.load()

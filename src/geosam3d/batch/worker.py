@@ -12,11 +12,13 @@ from filelock import FileLock, Timeout
 
 import geosam3d as gs
 from geosam3d.batch.ledger import Ledger, input_state, job_state, scene_state
+from geosam3d.batch.misspelt import misspelling
 from geosam3d.batch.objects import drop_objects_but, update_object
 from geosam3d.batch.order import Order
 from geosam3d.batch.outputs import update_output
 from geosam3d.batch.results import ObjectResult, Outcome
 from geosam3d.batch.scenes import update_scene
+from geosam3d.batch.schema import NAME
 from geosam3d.toolkit import ModelError, printable
 from geosam3d.toolkit.processes import live_only_with
 
@@ -34,6 +36,8 @@ class Work:
         order, result = self._order, self._result
         with self._alone(result.errors.append), FileLock(order.folder / ".lock", timeout=PATIENCE):
             ledger = Ledger.read(order)
+            if parted := order.misspelt.keys() & ledger.objects.keys():  # its row may hold the scene's settings too
+                raise gs.GeoSamError(f"Nothing was changed. {misspelling(order, min(parted))}")
             update_scene(order, ledger, result, self._log)
             scene = order.open_scene(remember=not order.source_is_scene, listener=self._log)
             inputs = input_state(order, scene)
@@ -72,6 +76,8 @@ class Work:
                 self._log(gs.Notice(f"{path} {state}, because {', '.join(map(repr, failed))} failed."))
                 continue
             with self._alone(result.errors.append, f"{path}: "):
+                if order.misspelt and export.holds_objects and NAME not in export.path:
+                    raise gs.GeoSamError(f"It might lack an object. {misspelling(order, min(order.misspelt))}")
                 objects = {name: selections[name] for name in needed}
                 if update_output(export, path, objects, scene, order, ledger, self._log):
                     result.redone.append(f"export {path}")
