@@ -47,12 +47,12 @@ class FeatureHeat(HeatGeodesic):
     position: float = 0.7
     color: float = 1
     feature: float = 1
-    fill: float = 0.2
+    fill: float = 0.45  # any less, and its fronts start too late to hold stray seeds back
     spread: float = 0.15
     k: int = NEIGHBOURS
     lean: float = 1
     heat_time: float = 10
-    confident: float = 1  # any higher, and the fronts of pooled evidence start too late to hold stray seeds back
+    confident: float = 4
     # Not k, so that the product needs one graph for the features and the heat.
     SEARCH: ClassVar[Search] = _HEAT | POOLING | dict.fromkeys(("position", "color", "feature"), _FACTORS)
 

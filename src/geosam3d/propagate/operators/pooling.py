@@ -10,7 +10,7 @@ from geosam3d.core.arrays import Array
 from geosam3d.propagate.cloud import Cloud, Propagator
 from geosam3d.propagate.operators.shared import LOUDEST, Search, in_typical_units
 
-POOLING: Search = {"fill": (0, 0.05, 0.1, 0.2, 0.35, 0.5), "spread": (0.05, 0.1, 0.15, 0.2, 0.3)}
+POOLING: Search = {"fill": (0, 0.05, 0.1, 0.2, 0.35, 0.45, 0.5), "spread": (0.05, 0.1, 0.15, 0.2, 0.3)}
 _ANCHORS, _SAMPLE = 128, 8192
 _SILENCE = 0.01  # what each point counts against its anchor, so that one seed cannot claim a whole wall
 
@@ -18,8 +18,9 @@ _SILENCE = 0.01  # what each point counts against its anchor, so that one seed c
 def with_pooling(propagate: Propagator, cloud: Cloud, fill: float, spread: float) -> Propagator:
     """`propagate`, with up to `fill` typical seeds added to each point for the side that its features favour.
 
-    That is too little to overrule a point's own clear evidence. And nothing is added unless the features single out
-    most of the positive evidence, which they do not for a part, or for a thing that they were never shown.
+    The more evidence a point has of its own, the less it gets, or a clear outline would drift. And nothing is added
+    unless the features single out most of the positive evidence, which they do not for a part, or for a thing that
+    they were never shown.
     """
     features = cloud.features.astype(np.float32)
     anchors = _far_apart(features[:: len(features) // _SAMPLE + 1])
@@ -38,6 +39,7 @@ def with_pooling(propagate: Propagator, cloud: Cloud, fill: float, spread: float
         leaning = (flow @ (ours - theirs - silence)) / (flow @ (ours + theirs + silence) + 1e-30)
         explained = ours[leaning > 0].sum() / ours.sum()
         added = (fill * np.clip((explained - 0.5) / 0.3, 0, 1) * leaning**3).astype(np.float32)[owners]
+        added *= (1 - positive - negative).clip(min=0)
         added[guessed] = 0
         labels = propagate(positive + added.clip(min=0), negative - added.clip(max=0))
         # What is added against all the other points can together outweigh a tiny thing, which no evidence opposed.

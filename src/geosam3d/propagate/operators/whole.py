@@ -21,7 +21,7 @@ class WholeHeat(FeatureHeat):
 
     position: float = 1
     heat_time: float = 100
-    confident: float = 4
+    fill: float = 0.2
     same: float = 0.5  # the distance in features within which points belong to one object
     other: float = 0.8  # and beyond which they do not. Between the two, the evidence stands
     trust: float = 0.5  # typical seeds that the features add to each point
