@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 import typer
 from PIL import Image
+from typer.testing import CliRunner
 
 import geosam3d as gs
 from geosam3d.cli import app
+from geosam3d.scene.catalogue import Item
 
 
 def refused(result, message):
@@ -56,6 +58,22 @@ def test_segment_export_info_and_inventory(cli, scene, tmp_path):
     items = json.loads(cli("inventory", scene.folder, "--json", "--save", "thing", "-o", tmp_path / "all.png").stdout)
     assert len(scene.objects) == len(items) + 1 > 6
     assert Image.open(tmp_path / "all.png").width > 1000
+
+
+def test_the_inventory_shows_a_texts_match_and_no_name_where_there_is_none(scene, monkeypatch):
+    def inventory(scene, names, text):
+        return [Item(everything, np.zeros(3), np.ones(3), label, None, text and 0.875) for label in ("mug", None)]
+
+    def printed(*options):
+        return CliRunner().invoke(app, ["inventory", str(scene.folder), "--names", *options]).stdout
+
+    everything = scene.select(gs.Box3D((0, 0, 0), (99, 99, 99)))
+    monkeypatch.setattr(gs.Scene, "inventory", inventory)
+    ends = [line.split()[-2:] for line in printed("--text", "mug").splitlines()]
+    assert ends == [["confidence", "match"], ["0.88", "mug"], ["1.00", "0.88"]]
+    records = json.loads(printed("--text", "mug", "--json"))
+    assert [(each["label"], each["match"]) for each in records] == [("mug", 0.875), (None, 0.875)]
+    assert "match" not in printed() + printed("--json")
 
 
 @pytest.mark.parametrize(

@@ -61,8 +61,10 @@ def describe(scene: "gs.Scene") -> str:
 def inventory(
     folder: SceneFolder,
     output: Annotated[Path | None, Option("--output", "-o", help="A picture of the numbered thumbnails.")] = None,
-    names: Annotated[bool, Option("--names", help="Add a model's guess at each name.")] = False,
-    text: Annotated[str | None, Option(metavar="WORDS", help="List only the objects that these words name.")] = None,
+    names: Annotated[bool, Option("--names", help="Add a model's guess at a name, where one fits.")] = False,
+    text: Annotated[
+        str | None, Option(metavar="WORDS", help="List only what these words name, with each match.")
+    ] = None,
     save: Annotated[str | None, Option(metavar="STEM", help="Save them as STEM-1, STEM-2, ...")] = None,
     as_json: Json = False,
     overwrite: Overwrite = False,
@@ -103,15 +105,17 @@ def inventory(
     if as_json:
         records = [
             {"number": number, "label": item.label, "center": item.center.tolist(), "size": item.size.tolist()}
+            | ({} if text is None else {"match": item.match})
             | _figures(item.selection)
             for number, item in items.items()
         ]
         print(json.dumps(records, indent=1))
         return
-    print(f"{'':>3}  {'Gaussians':>9}  {'size':<18}  confidence")
+    print(f"{'':>3}  {'Gaussians':>9}  {'size':<18}  confidence{'' if text is None else '  match'}")
     for number, item in items.items():
         size, selection = " x ".join(f"{side:.2f}" for side in item.size), item.selection
-        print(f"{number:>3}  {selection.mask.sum():>9,}  {size:<18}  {selection.confidence:<10.2f}  {item.label or ''}")
+        figures = f"{selection.confidence:<10.2f}" + ("" if item.match is None else f"  {item.match:<5.2f}")
+        print(f"{number:>3}  {selection.mask.sum():>9,}  {size:<18}  {figures}  {item.label or ''}")
 
 
 def _figures(selection: gs.Selection) -> dict[str, object]:
