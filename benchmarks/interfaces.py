@@ -79,7 +79,7 @@ class Api:
     @cached_property
     def words(self) -> str:
         """A name that the scene is sure to know."""
-        return str(self._scene.inventory(names=True)[0].label)
+        return next(item.label for item in self._scene.inventory(names=True) if item.label)
 
     def steps(self) -> Steps:
         task = self._task

@@ -171,7 +171,7 @@ def test_the_time_left_follows_the_pace():
     timeline.advance(gs.Progress("A stage that it does not know", 1, 2))
     assert timeline.share == 0 and timeline.seconds_left is None
     timeline.advance(gs.Progress("Fitting Gaussians", 3, 4))
-    assert [step.share for step in timeline.steps] == [1, 1, 1, 0.75, 0, 0] and timeline.seconds_left is not None
+    assert [step.share for step in timeline.steps] == [1, 1, 1, 0.75, 0] and timeline.seconds_left is not None
 
 
 def test_visitors_are_kept_apart_and_expire(start, demo_scene_folder, tmp_path):

@@ -168,6 +168,7 @@ def test_real_footage_is_studied_in_2d_and_learns_no_features_unless_they_are_re
         return done.stdout, json.loads((tmp_path / "results.json").read_text())
 
     options = ["--study=operators", "--operator=votes", "--operator=heat"]
+    monkeypatch.setattr(studies, "COUNTS", (2,))  # the room's run has the long series
     with monkeypatch.context() as patch:
         patch.setattr(catalogue.Catalogue, "cloud", property(refuse))
         printed, results = command(*options, "--study=prompts", "--study=product", "--study=text")

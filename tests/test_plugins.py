@@ -22,8 +22,10 @@ def cached(scene, kind):
     return len(list((scene.folder / "cache").glob(f"{kind}-*")))
 
 
-def test_the_example_operator_reuses_the_masks_and_gets_an_index_of_its_own(scene, cli):
-    ours, before = scene.segment(MUG), (cached(scene, "evidence"), cached(scene, "index"))
+def test_the_example_operator_reuses_the_masks_and_the_index_and_gets_features(scene, cli):
+    ours = scene.segment(MUG)
+    masks, indexes = cached(scene, "masks"), cached(scene, "index")
+    assert masks and indexes and not cached(scene, "features")
     done = cli(
         "segment",
         scene.folder,
@@ -39,17 +41,17 @@ def test_the_example_operator_reuses_the_masks_and_gets_an_index_of_its_own(scen
     theirs = gs.Scene.open(scene.folder, operator=f"{EXAMPLES}:NeighbourVote")
     assert (theirs.segment(MUG).mask == scene.load("mug").mask).all()
     assert score(scene, scene.load("mug"), "mug") > 0.75 and (scene.load("mug").mask != ours.mask).any()
-    assert (cached(scene, "evidence"), cached(scene, "index")) == (before[0], before[1] + 1)
+    assert [cached(scene, kind) for kind in ("masks", "index", "features")] == [masks, indexes, 1]
     assert theirs.segmenter_key != scene.segmenter_key
     assert (gs.Scene.open(scene.folder).segment(MUG).mask == ours.mask).all()
 
 
 def test_the_example_model_stands_in_for_sam(scene):
-    before = cached(scene, "evidence")
+    before = cached(scene, "masks")
     filled = gs.Scene.open(scene.folder, mask_model=f"{EXAMPLES}:ColourFill", sam="weights that are never needed")
     shown, chair = scene.render_mask(filled.segment(CHAIR), HELD_OUT), truth("chair", HELD_OUT)
     assert chair[shown].mean() > 0.8 and shown[chair].mean() > 0.25  # a flood stops at shadows, so it finds a part
-    assert cached(scene, "evidence") == before + 1
+    assert cached(scene, "masks") == before + 1
 
 
 def test_a_folder_of_masks_says_what_the_objects_are(scene, tmp_path):

@@ -65,8 +65,8 @@ def test_a_folder_of_masks_travels_with_the_scene(stored, masks, tmp_path):
 
 def test_another_choice_holds_for_one_call_and_says_so(stored):
     default, notes = key(stored), []
-    assert key(stored, operator="heat", listener=notes.append) != default == key(stored)
-    assert "operator is the default. This time it is heat" in notes[0].message
+    assert key(stored, operator="feature-heat", listener=notes.append) != default == key(stored)
+    assert "operator is the default. This time it is feature-heat" in notes[0].message
 
 
 @pytest.mark.parametrize(("role", "name"), [("operator", "NeighbourVote"), ("mask_model", "ColourFill")])

@@ -8,7 +8,7 @@ from geosam3d.app.schema import Step
 # Rough shares of a run. Only the time left depends on them, and it is scaled by the pace so far.
 _FITTING = {"Tracking": 4, "Mapping": 4, "Measuring depth": 12, "Fitting Gaussians": 40}
 _IMPORTING = {"Importing the splat": 5}
-_INDEXING = {"Finding objects": 33, "Learning features": 7}
+_INDEXING = {"Finding objects": 40}
 _MIN_SHARE_TO_GUESS = 0.1
 
 

@@ -10,6 +10,7 @@ import type { Session } from "./session";
 export function Suggestions({ session }: { session: Session }) {
   const items = useSignal<Api["Suggestion"][] | null>(null);
   const naming = useSignal(false);
+  const wasAsked = useSignal(false);
   useLatest(
     () => ({ names: naming.value, objects: session.objects.value }),
     async ({ names }) => {
@@ -17,6 +18,7 @@ export function Suggestions({ session }: { session: Session }) {
       try {
         await session.outlined();
         items.value = await answer(client.GET("/api/scenes/{scene}/suggestions", { params }));
+        if (names) wasAsked.value = true;
       } finally {
         items.value ??= [];
         if (names) naming.value = false;
@@ -52,7 +54,8 @@ export function Suggestions({ session }: { session: Session }) {
         ))}
       </ul>
       {isNamed && <small>These names are a model's guesses.</small>}
-      {!!found?.length && !isNamed && (
+      {!!found?.length && !isNamed && wasAsked.value && <small>The model has no name for any of these.</small>}
+      {!!found?.length && !isNamed && !wasAsked.value && (
         <button
           title="The first use downloads a 1.5 GB model."
           disabled={naming.value}
