@@ -157,9 +157,7 @@ def filmed(room, tmp_path_factory):
     return folder
 
 
-def test_real_footage_is_studied_in_2d_and_learns_no_features_unless_they_are_read(
-    filmed, smaller, tmp_path, monkeypatch
-):
+def test_real_footage_is_studied_in_2d_and_learns_no_features_unless_they_are_read(filmed, run, tmp_path, monkeypatch):
     def command(*options):
         done = CliRunner().invoke(
             app, ["evaluate", str(filmed.parent), "-o", str(tmp_path), "--preset", "draft", *options]
@@ -169,6 +167,8 @@ def test_real_footage_is_studied_in_2d_and_learns_no_features_unless_they_are_re
 
     options = ["--study=operators", "--operator=votes", "--operator=heat"]
     monkeypatch.setattr(studies, "COUNTS", (2,))  # the room's run has the long series
+    studied = next(run[0].glob("work/scenes/*"))  # the same footage, with its features and names in the cache
+    monkeypatch.setattr(captures, "reconstruct", lambda source, folder, **_: shutil.copytree(studied, folder))
     with monkeypatch.context() as patch:
         patch.setattr(catalogue.Catalogue, "cloud", property(refuse))
         printed, results = command(*options, "--study=prompts", "--study=product", "--study=text")
