@@ -23,9 +23,10 @@ from geosam3d.objects.scores import FITTED, Decision, Scores
 from geosam3d.segment.confidence import LOW
 from geosam3d.synthetic import Condition
 from tools.score_examples import CORRECTIONS, Example, Trial
-from tools.score_fitting import GOOD, WRONG, fit
+from tools.score_fitting import GOOD, fit
 
 ROOMS: dict[int, Condition] = {11: "fused", 12: "noisy"}  # by seed, which no evaluation uses
+WRONG = 0.5  # the IoU under which an answer is another thing
 HARM = 0.03  # the IoU that a correction may cost
 
 

@@ -14,7 +14,7 @@ SHRINKAGE = 0.005  # of weights on cues of unit variance
 # The IoU that an option may lose against the best one, and still count a third as much.
 TOLERANCE = {Decision.CLICK: 0.125, Decision.BOX: 0.06, Decision.CORRECTION: 0.04, Decision.TEXT: 0.2}
 HOPELESS = 0.003  # what even the worst option counts, so that no one example can pull without bound
-WRONG, GOOD = 0.5, 0.75  # IoU: confidence is the chance of a good answer, and those between count in part
+GOOD = 0.75  # confidence is the chance of this IoU or more
 
 
 def fit(examples: Sequence[Example], names: Sequence[str], shrinkage: float = SHRINKAGE) -> dict[str, float]:
@@ -53,7 +53,7 @@ def _choice_loss(examples: Sequence[Example]):
 
 
 def _calibration_loss(examples: Sequence[Example]):
-    good = ((np.concatenate([each.ious for each in examples]) - WRONG) / (GOOD - WRONG)).clip(0, 1)
+    good = 1.0 * (np.concatenate([each.ious for each in examples]) >= GOOD)
 
     def loss(logits: Array) -> tuple[float, Array]:
         return float(np.mean(np.logaddexp(0, logits) - good * logits)), (expit(logits) - good) / len(good)

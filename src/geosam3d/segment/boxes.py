@@ -36,22 +36,14 @@ def boxed(finder: Finder, frame: Frame, box: Array) -> Ranking:
         }
 
     placed = [cues_of(each.rows) for each in candidates]
-    answered = np.zeros(len(candidates))
     if max((each["fit"] * each["held"] ** 2 for each in placed), default=0) < GOOD_FIT:
         prompter = finder.views.other(frame)
         table = finder.table.extended(prompter.box(box[None]), [prompter.visibility])
         if new := finder.followed(table, len(table.masks) - 1):
             candidates.append(new)
             placed.append(cues_of(new.rows))
-        answered = np.array([table.overlap(each.rows, table.masks[-1]) for each in candidates])
     if not candidates:
         return NOTHING
-    known, cues = stacked([each.cues for each in candidates]), stacked(placed)
-    cues |= {
-        "answered": answered,  # the IoU with the mask model's answer to the box, if it was asked
-        "lheld": np.log(cues["held"] + 0.01),
-        "lfit": np.log(cues["fit"] + 0.01),
-        "offered": known["offered"],
-        "agreement": known["agreement"],
-    }
+    known = stacked([each.cues for each in candidates])
+    cues = stacked(placed) | {"offered": known["offered"], "agreement": known["agreement"]}
     return finder.ranked(Decision.BOX, candidates, cues)

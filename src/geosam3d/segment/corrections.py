@@ -61,7 +61,7 @@ class Corrector:
         options = [*self._rereadings(draft, spot), *self._pieces(held, spot), *self._patches(held, spot, earlier)]
         sets = [np.flatnonzero(option.members).astype(np.int32) for option in options]
         cues = self._cues(draft, spot, earlier, options, sets)
-        chosen = options[int(self._finder.scores.logits(Decision.CORRECTION, cues, sets).argmax())]
+        chosen = options[int(self._finder.scores.beliefs(Decision.CORRECTION, cues, sets, self._pixels).argmax())]
         if chosen.candidate is None:
             return replace(draft, probability=np.where(chosen.members == held, draft.probability, chosen.members))
         piece = self._labeller.probability(chosen.candidate)
