@@ -4,8 +4,6 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from tools.score_examples import Example
-from tools.score_fitting import fit
 
 from geosam3d.models import ImageEmbedding
 from geosam3d.objects.cohesion import main_piece
@@ -19,6 +17,8 @@ from geosam3d.objects.survey import Survey, survey_of
 from geosam3d.objects.tracks import find_tracks
 from geosam3d.objects.visibility import Visibility
 from geosam3d.propagate import knn_graph
+from tools.score_examples import Example
+from tools.score_fitting import fit
 
 NODES, VIEWS = 60, 5  # in each ball; of all of them
 

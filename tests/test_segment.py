@@ -9,6 +9,7 @@ import pytest
 
 import geosam3d as gs
 from geosam3d.objects.nodes import Nodes
+from geosam3d.objects.vocabulary import NAMES
 from geosam3d.synthetic import demo as demo_scene
 
 FRAME, HELD_OUT = 26, 31
@@ -92,26 +93,70 @@ def test_a_correction_takes_effect_where_it_is_clicked_and_leaves_the_rest(room)
 
 
 def test_the_part_and_the_group_are_offered(room):
-    # Eight views find only some of the chair's parts, and which ones varies with the fit.
-    spots = np.argwhere(cv2.erode(truth("chair").astype(np.uint8), np.ones((5, 5))))[::150].tolist()
-    offers = (room.alternatives(gs.Click(FRAME, x, y)) for y, x in spots)
-    sizes = next(offer for offer in offers if "part" in offer and score(room, offer["object"], "chair") > 0.78)
+    sizes = room.alternatives(CHAIR)
+    assert score(room, sizes["object"], "chair") > 0.78
     assert sizes["part"].mask.sum() < 0.85 * sizes["object"].mask.sum()
     group = room.segment(MUG, level="group")
     assert room.render_mask(group, FRAME)[truth("table") | truth("mug")].mean() > 0.85
 
 
-def test_the_mask_model_fills_in_what_the_index_lacks(room, monkeypatch):
-    monkeypatch.setattr("geosam3d.segment.segmenter.boxed", lambda *_: None)
-    assert score(room, room.segment(box_round(truth("bottle"))), "bottle") > 0.6  # from three views only
+@pytest.mark.parametrize("name", ["bottle", "mug"])
+def test_what_the_survey_missed_can_still_be_selected(room, name, monkeypatch):
+    lacking = gs.Scene.open(room.folder)
+    finder = lacking._catalogue.segmenter.finder
+    on_it = room.segment(middle(truth(name))).mask
+    others = [on_it[rows].mean() < 0.3 for rows in finder.index.rows]
+    monkeypatch.setattr(finder, "by_node", finder.by_node.multiply(others).tocsr())
+    for prompt in (middle(truth(name)), box_round(truth(name))):
+        assert score(room, lacking.segment(prompt), name) > 0.75, type(prompt)
+
+
+def test_a_box_round_one_end_of_a_thing_gives_no_slice_of_it(room):
+    whole = box_round(truth("ball"))
+    half = room.segment(gs.Box(FRAME, whole.x0, whole.y0, (whole.x0 + whole.x1) / 2, whole.y1))
+    left = truth("ball") & (np.arange(640) < (whole.x0 + whole.x1) / 2)
+    assert iou(room.render_mask(half, FRAME), left) < 0.75
+
+
+@pytest.mark.parametrize("names", [("mug", "chair"), ("chair", "mug"), ("bottle", "can"), ("ball", "table")])
+def test_a_click_on_another_thing_adds_it_and_a_click_off_takes_it_away_again(room, names):
+    first, second = (middle(truth(name)) for name in names)
+    both = room.segment(first, second)
+    for name in names:
+        assert room.render_mask(both, HELD_OUT)[truth(name, HELD_OUT)].mean() > 0.78
+    assert score(room, both, *names) > 0.78
+    off = middle(truth(names[1], 10), 10, positive=False)
+    boxed = room.segment(*(box_round(truth(name)) for name in names), off)
+    assert score(room, boxed, names[0]) > 0.78
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_positive_clicks_end_up_inside_and_negative_ones_outside(room, seed):
+    random = np.random.default_rng(seed)
+    near = np.argwhere(cv2.dilate(truth("chair").astype(np.uint8), np.ones((25, 25))))
+    clicks = [
+        CHAIR,
+        *(gs.Click(FRAME, x, y, bool(at % 2)) for at, (y, x) in enumerate(random.choice(near, 4).tolist())),
+    ]
+    shown = room.render_mask(room.segment(*clicks), FRAME)
+    assert [shown[click.y, click.x] for click in clicks] == [click.positive for click in clicks]
+
+
+def test_the_stored_masks_spare_the_encoder(scene, monkeypatch):
+    before = scene.segment(MUG)
+    for stage in scene.folder.glob("cache/index-*"):
+        stage.write_bytes(b"damaged")
+    monkeypatch.setattr("geosam3d.models.Sam2.encode", lambda *_: pytest.fail("The encoder ran"))
+    np.testing.assert_array_equal(gs.Scene.open(scene.folder).segment(MUG).probability, before.probability)
 
 
 def test_text_finds_what_is_there_and_refuses_what_is_not(room):
     for words, name in (("chair", "chair"), ("Blue Mug", "mug"), ("wine bottle", "bottle")):
         assert score(room, room.segment(gs.Text(words)), name) > 0.78
     pictures = room.find("picture on the wall")
-    assert len(pictures) in (3, 4)  # of four. Few of the eight views show those on the side walls
+    assert len(pictures) == 4
     assert not (pictures[0] & pictures[1]).mask.any()
+    assert all(0.5 < item.match <= 1 for item in room.inventory(text="chair"))
     for words in ("bicycle", "laptop", "elephant"):
         with pytest.raises(gs.GeoSamError, match=r"not found.*nearest: \w"):
             room.segment(gs.Text(words))
@@ -123,6 +168,7 @@ def test_the_inventory_holds_the_objects_with_their_sizes(room):
     for name, item in found.items():
         assert score(room, item.selection, name) > 0.78
         assert item.thumbnail.std() > 10
+    assert {item.label for item in items} <= {None, *NAMES}
     assert found["chair"].label in ("chair", "armchair")
     assert found["chair"].size[2] > 3 * found["mug"].size[2]
     assert np.ptp(found["ball"].size) < 0.35 * found["ball"].size.max()

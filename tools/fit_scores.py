@@ -7,6 +7,7 @@ Corrections and confidence are learned from the mistakes of the weights in use, 
 """
 
 import argparse
+import gc
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -71,6 +72,7 @@ def report(captures: Sequence[tuple[Labelled, Path]], examples: Sequence[Example
             own[name].append(value)
             pooled[name].append(value)
         _show(labelled.name, own)
+        gc.collect()
     _show("all", pooled)
 
 
@@ -95,6 +97,7 @@ def main() -> None:
     for labelled, folder in captures:
         gs.reconstruct(labelled.source, folder, hold_out=labelled.hold_out)
         examples += Trial(labelled, folder, Scores.fitted()).examples(list(Decision))
+        gc.collect()  # a scene's gigabyte is held by cycles
     text = json.dumps(fit_all(examples).weights, indent=2)
     print(text, flush=True)
     if args.write:

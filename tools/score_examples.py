@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -22,9 +22,10 @@ from geosam3d.render import rasterize
 from geosam3d.scene.catalogue import Catalogue
 
 FRAMES = 6  # of a capture, for prompts and for scoring alike
-DRAWN_CLICKS, DRAWN_BOXES, MISREAD_CLICKS, CORRECTIONS = 4, 3, 2, 2  # for each object
+DRAWN_CLICKS, DRAWN_BOXES, CORRECTED_CLICKS, CORRECTIONS = 4, 3, 3, 2  # for each object
+HARM_WEIGHT = 6  # IoU that a correction loses counts this many times as much as IoU that it gains
 ABSENT_WEIGHT = 0.4  # people ask for absent things less often than the captures list them
-MISREADING = 4.0  # noise on a click's logits, so that there are enough mistakes to correct
+MISREADING = 4.0  # noise on the last of those clicks' logits, so that there are enough mistakes to correct
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,7 @@ class Trial:
 
     def listed(self) -> list[bool]:
         """Whether each labelled thing is in the inventory."""
-        rows = [
-            np.flatnonzero(self._catalogue.capture.nodes.mean(item.selection.mask) > 0.5)
-            for item in self._scene.inventory()
-        ]
+        rows = [self._rows(item.selection) for item in self._scene.inventory()]
         return [self._ious(rows, [thing]).max(initial=0) >= 0.5 for thing in self.labelled.things]
 
     @property
@@ -121,15 +119,19 @@ class Trial:
                 yield from self._answer(Decision.TEXT, [], gs.Text(name))
 
     def _corrections(self, thing: Thing) -> Iterator[Example]:
-        clicks = self._clicks(thing, 1 + MISREAD_CLICKS)
-        for misread, click in enumerate(clicks):
-            self._recorder.noise = (lambda count: self._random.gumbel(0, MISREADING, count)) if misread else None
+        clicks = self._clicks(thing, CORRECTED_CLICKS)
+        for click in clicks:
+            if click is clicks[-1]:
+                self._recorder.noise = lambda count: self._random.gumbel(0, MISREADING, count)
             prompts, selection = [click], self.select(click)
             self._recorder.noise = None
             for _ in range(CORRECTIONS):
-                if selection and (correction := self.correction(selection, thing, slack=0.3)):
+                if selection and (correction := self.correction(selection, thing, slack=0.2)):
                     prompts.append(correction)
-                    yield from self._answer(Decision.CORRECTION, [thing], *prompts)
+                    [before] = self._ious([self._rows(selection)], [thing])
+                    for example in self._answer(Decision.CORRECTION, [thing], *prompts):
+                        harm = (HARM_WEIGHT - 1) * np.maximum(before - example.ious, 0)
+                        yield replace(example, ious=example.ious - harm)
                     selection = self.select(*prompts)
         other = self.labelled.things[self._random.integers(len(self.labelled.things))]
         if other is not thing and clicks and (second := self._clicks(other, 1)):  # a click that adds a thing
@@ -148,6 +150,9 @@ class Trial:
         if selection and len(meant) == 1 and decision != Decision.CORRECTION:
             iou = np.array([self.iou(selection, meant[0])])
             yield Example(self.labelled.name, Decision.CONFIDENCE, seen[Decision.CONFIDENCE][0], iou)
+
+    def _rows(self, selection: gs.Selection) -> Array:
+        return np.flatnonzero(self._catalogue.capture.nodes.mean(selection.mask) > 0.5)
 
     def _ious(self, options: Sequence[Array], meant: list[Thing]) -> Array:
         """Over the nodes, each as heavy as it is in the labelled frames. Selecting nothing is right if nothing is."""

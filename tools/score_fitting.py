@@ -12,7 +12,7 @@ from tools.score_examples import Example
 
 SHRINKAGE = 0.005  # of weights on cues of unit variance
 # The IoU that an option may lose against the best one, and still count a third as much.
-TOLERANCE = {Decision.CLICK: 0.125, Decision.BOX: 0.06, Decision.CORRECTION: 0.04, Decision.TEXT: 0.2}
+TOLERANCE = {Decision.CLICK: 0.125, Decision.BOX: 0.06, Decision.CORRECTION: 0.2, Decision.TEXT: 0.2}
 HOPELESS = 0.003  # what even the worst option counts, so that no one example can pull without bound
 GOOD = 0.75  # confidence is the chance of this IoU or more
 
@@ -40,7 +40,7 @@ def _choice_loss(examples: Sequence[Example]):
     ious = np.concatenate([each.ious for each in examples])
     best = np.maximum.reduceat(ious, starts)
     worth = np.exp((ious - best[owners]) / TOLERANCE[examples[0].decision]) + HOPELESS
-    shares = best * [each.weight for each in examples]
+    shares = best.clip(min=0) * [each.weight for each in examples]
     shares /= shares.sum()
 
     def loss(logits: Array) -> tuple[float, Array]:

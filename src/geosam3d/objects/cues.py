@@ -46,7 +46,6 @@ def track_cues(table: MaskTable, clicks: Clicks, track: Track) -> dict[str, floa
     return cues | {
         "views": len(track.masks),
         "agreement": float(best @ track.areas / track.areas.sum()),
-        "quality": float(table.quality[track.masks].max()),
         "cropped": float(np.mean([table.masks[at].cropped for at in track.masks])),
         "size": float(table.pixels[track.rows].sum() / table.pixels.sum()),
         "flatness": float(np.exp(-np.sqrt(spread[0] / spread[2]) / _FLAT)),

@@ -94,9 +94,8 @@ class ObjectIndex:
         check_indices(arrays["masks"], len(survey.masks))
         check_indices(arrays["rows"], len(survey.points))
         check_indices(objects, len(rows))
-        if {len(each) for each in (masks, support, parents, *cues.values())} != {len(rows)} or len(groups) != len(
-            objects
-        ):
+        counts = {len(masks), len(support), len(parents), *map(len, cues.values())}
+        if counts != {len(rows)} or len(groups) != len(objects):
             raise ValueError("The index's arrays differ in size")
         outlines: dict[int, list[LiftedMask]] = {track: [] for track in objects.tolist()}
         for owner, mask in zip(

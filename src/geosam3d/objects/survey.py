@@ -102,8 +102,8 @@ def survey_of(points: Array, visibilities: list[Visibility], probes: Sequence[Pr
             (at for at, mask in enumerate(readings) if mask.view == view), key=lambda at: -readings[at].quality
         )
         members = np.zeros((len(found), len(points)), bool)
-        for row, at in zip(members, found, strict=True):
-            row[readings[at].rows] = True
+        for row, at in enumerate(found):
+            members[row, readings[at].rows] = True
         roots = members.take(visibility.rows, axis=1) * visibility.weights**0.25
         shared = roots @ roots.T
         alike = shared >= ALIKE * (shared.diagonal() + shared.diagonal()[:, None] - shared)

@@ -8,40 +8,22 @@ from geosam3d.objects.scores import Decision, Scores
 from geosam3d.segment.drafts import Draft
 
 LOW = 0.6
-CAUSES = {
-    "belief": "The prompt could as well mean a part, a larger whole or a neighbour. Add a click, or draw a box.",
-    "views": "Few views show it, so its far side is a guess. Film it from more sides, or prompt it in more frames.",
-    "agreement": "The views disagree on its outline, so it is probably thin, shiny or fused with a neighbour. "
-    "Film it closer, or correct it with clicks.",
-}
+ENOUGH_VIEWS = 3
+FEW_VIEWS = "Few views show it, so its far side is a guess. Film it from more sides, or prompt it in more frames."
+AMBIGUOUS = "The prompt could as well mean a part, a larger whole or a neighbour. Add a click, or draw a box."
+DISAGREEING = "The views disagree on its outline, as for thin, shiny or fused things. Film it closer, or add clicks."
 
 
 def assess(draft: Draft, pixels: Array, mask_views: int, scores: Scores) -> tuple[float, str | None]:
-    """The chance that it is the thing that was meant, and the likeliest cause if that is low."""
-    mask = draft.probability > 0.5
-    weights = pixels + 1e-6
-    shares = np.array([weights[each.rows] @ mask[each.rows] for each in draft.sources])
-
-    def cue(name: str, otherwise: float) -> float:
-        return (
-            float(np.average([each.cues[name] for each in draft.sources], weights=shares + 1e-9))
-            if draft.sources
-            else otherwise
-        )
-
-    views = max(mask_views, cue("views", 1))
-    crispness = weights @ np.where(mask, draft.probability, 0) / (weights @ np.maximum(draft.probability, mask) + 1e-9)
-    cues = {
-        "bias": 1,
-        "belief": draft.belief,
-        "views": views / (views + 3),
-        "agreement": cue("agreement", views / (views + 2)),
-        "offered": cue("offered", views / (views + 2)),
-        "quality": cue("quality", 0.9),
-        "cropped": cue("cropped", 0) ** 0.5,
-        "crispness": float(crispness),
-        "explained": min(1, shares.sum() / (weights @ mask + 1e-9)) if draft.sources else 1,
-    }
-    logits = scores.logits(Decision.CONFIDENCE, {name: np.array([value]) for name, value in cues.items()}, [draft.rows])
-    confidence = float(expit(logits[0]))
-    return confidence, CAUSES[min(CAUSES, key=cues.__getitem__)] if confidence < LOW else None
+    """The chance that it is good, and the likeliest cause if that is low. `mask_views` had the user's own masks."""
+    offered = mask_views / (mask_views + 2)  # without a track, each mask counts as a click that offers it
+    views = float(mask_views)
+    if draft.sources:
+        shares = [pixels[each.rows] @ draft.probability[each.rows] + 1e-9 for each in draft.sources]
+        offered = max(offered, np.average([each.cues["offered"] for each in draft.sources], weights=shares))
+        views += np.average([each.cues["views"] for each in draft.sources], weights=shares)
+    cues = {"bias": np.ones(1), "belief": np.array([draft.belief]), "offered": np.array([offered])}
+    confidence = float(expit(scores.logits(Decision.CONFIDENCE, cues, [draft.rows])[0]))
+    if confidence >= LOW:
+        return confidence, None
+    return confidence, FEW_VIEWS if views < ENOUGH_VIEWS else AMBIGUOUS if draft.belief < offered else DISAGREEING

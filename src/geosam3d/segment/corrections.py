@@ -22,7 +22,7 @@ from geosam3d.segment.spots import Spot
 
 CONSIDERED = 12  # candidates of each kind, the likeliest
 REACHES = (0.5, 1, 2)  # of a patch, in distances from the click to the selection's outline
-_MARGIN = 0.1  # by which a clicked pixel is carried past one half, so that it shows so at any size
+_MARGIN = 0.05  # by which a clicked pixel is carried past one half, so that it shows so at any size
 
 
 class Kind(Enum):
@@ -37,6 +37,17 @@ class _Option:
     members: Array  # (M,) bool: the selection that it makes
     candidate: Candidate | None = None
     belief: float = 1  # in that candidate
+
+
+@dataclass(frozen=True, eq=False)
+class _Shown:
+    """What C options would change in the clicked view, in pixels."""
+
+    depth: Array  # (C,) of the click, inside each change
+    deepest: Array  # (C,) of any pixel
+    area: Array  # (C,)
+    gap: float  # from the click to the selection's outline
+    radius: float  # of the selection
 
 
 class Corrector:
@@ -58,7 +69,7 @@ class Corrector:
     def correct(self, draft: Draft, spot: Spot, earlier: tuple[Spot, ...]) -> Draft:
         """`draft`, decided again with `spot` as well as the `earlier` ones."""
         held = draft.probability > 0.5
-        options = [*self._rereadings(draft, spot), *self._pieces(held, spot), *self._patches(held, spot, earlier)]
+        options = [*self._rereadings(draft, spot), *self._pieces(held, spot), *self._patches(draft, spot, earlier)]
         sets = [np.flatnonzero(option.members).astype(np.int32) for option in options]
         cues = self._cues(draft, spot, earlier, options, sets)
         chosen = options[int(self._finder.scores.beliefs(Decision.CORRECTION, cues, sets, self._pixels).argmax())]
@@ -76,13 +87,14 @@ class Corrector:
         return replace(draft, probability=np.minimum(draft.probability, 1 - piece))
 
     def enforce(self, probability: Array, spot: Spot, others: Sequence[Spot]) -> Array:
-        """Turn as little as will meet a spot: the nodes that show most there and least elsewhere."""
+        """Turn as little as will meet a spot: nodes that show most there, least elsewhere, and are least sure."""
         wrong = (probability[spot.rows] > 0.5) != spot.positive
         excess = spot.weights @ wrong - 0.5 + _MARGIN
         if excess <= 0:
             return probability
         opposed = np.isin(spot.rows, [row for other in others if other.positive != spot.positive for row in other.rows])
-        order = np.lexsort([(self._pixels[spot.rows] + 1e-3) / spot.weights, opposed])
+        cost = (self._pixels[spot.rows] + 1e-3) * np.abs(probability[spot.rows] - 0.5)
+        order = np.lexsort([cost / spot.weights, opposed])
         order = order[wrong[order]]
         turned = order[: np.searchsorted(spot.weights[order].cumsum(), excess) + 1]
         probability = probability.copy()
@@ -108,9 +120,9 @@ class Corrector:
                 options.append(_Option(Kind.PIECE, members, each, belief))
         return options[: 2 * CONSIDERED]
 
-    def _patches(self, held: Array, spot: Spot, earlier: tuple[Spot, ...]) -> list[_Option]:
+    def _patches(self, draft: Draft, spot: Spot, earlier: tuple[Spot, ...]) -> list[_Option]:
         """The least that will do, and heat's fronts at a few times. Contrast holds a front back."""
-        least = self.enforce(held.astype(np.float32), spot, earlier) > 0.5
+        held, least = draft.probability > 0.5, self.enforce(draft.probability, spot, earlier) > 0.5
         seeds = np.zeros(len(held), np.float32)
         seeds[spot.rows] = spot.weights * (held[spot.rows] != spot.positive)
         arrivals = np.asarray(self._kernel().geodesic(seeds))
@@ -123,68 +135,42 @@ class Corrector:
     def _cues(
         self, draft: Draft, spot: Spot, earlier: tuple[Spot, ...], options: list[_Option], sets: list[Array]
     ) -> Cues:
-        held, size = draft.probability > 0.5, self._pixels[draft.rows].sum() + 1e-3
-        depth, deepest, area, gap, radius = self._shown(held, spot, options)
-        kind = {each: np.array([option.kind == each for option in options], float) for each in Kind}
-        known = 1 - kind[Kind.PATCH]
-        change = np.array([self._pixels @ (option.members != held) for option in options]) / size
-        belief = np.log([option.belief + 1e-3 for option in options])
-        near = np.exp(-gap / (0.1 * radius + 1))
-        sign = 1.0 if spot.positive else -1.0
-
-        wholes = [*draft.rivals.candidates, *self._rank(spot).candidates * spot.positive]
-        likeness = pair_overlaps(common_sizes([*sets, *(each.rows for each in wholes)], self._pixels))[
-            : len(sets), len(sets) :
-        ]
+        held = draft.probability > 0.5
+        shown = self._shown(held, spot, options)
+        is_patch, is_piece = (np.array([each.kind == kind for each in options]) for kind in (Kind.PATCH, Kind.PIECE))
+        changed = np.array([self._pixels @ (option.members != held) for option in options])
+        change = np.log(changed / (self._pixels @ held + 1e-3) + 0.01)
+        beliefs = np.array([option.belief for option in options])
+        on_outline = np.exp(-shown.gap / (0.1 * shown.radius + 1))
+        wholes = [*draft.rivals.candidates, *(self._rank(spot).candidates if spot.positive else ())]
+        likeness = pair_overlaps(common_sizes([*sets, *(each.rows for each in wholes)], self._pixels))
         offered = np.array([each.cues["offered"] for each in wholes])
-
-        def cue(name: str) -> Array:
-            return np.array([option.candidate.cues[name] if option.candidate else 0 for option in options])
-
         return {
-            "natural": (likeness**2 * offered).max(1, initial=0),
-            "natural1": (likeness * offered**2).max(1, initial=0),
-            "believed": np.log(likeness[:, : len(draft.rivals.beliefs)] ** 3 @ draft.rivals.beliefs + 0.01),
-            "piece_offered": cue("offered") * kind[Kind.PIECE],
-            "reread_offered": cue("offered") * kind[Kind.REREAD],
-            "adds": kind[Kind.PIECE] * spot.positive * np.exp(belief) * (1 - near),
-            "sure_patch": kind[Kind.PATCH] * draft.belief,
-            "dot": kind[Kind.PATCH] * np.log((deepest + 1) / (gap + 1)).clip(max=0),
-            "far_patch": kind[Kind.PATCH] * np.log1p(gap / (radius + 1)),
-            "reread": kind[Kind.REREAD],
-            "piece": kind[Kind.PIECE],
-            "piece_sign": kind[Kind.PIECE] * sign,
-            "patch_sign": kind[Kind.PATCH] * sign,
-            "reread_belief": kind[Kind.REREAD] * belief,
-            "piece_belief": kind[Kind.PIECE] * belief,
-            "centred": np.log((depth + 1) / (deepest + 1)),
-            "centred_linear": (depth + 1) / (deepest + 1),
-            "spread": np.log(area / (gap + 1) ** 2 + 3),
-            "change": np.log(change + 0.01),
-            "change_patch": np.log(change + 0.01) * kind[Kind.PATCH],
-            "change_near": np.log(change + 0.01) * near,
-            "near_known": near * known,
-            "agreement": cue("agreement"),
-            "offered": cue("offered"),
-            "views": np.log1p(cue("views")),
-            "cropped": cue("cropped") ** 0.5,
-            "unmet": np.array([sum(not each.is_met_by(rows) for each in earlier) for rows in sets], float).clip(max=1),
+            "centred": (shown.depth + 1) / (shown.deepest + 1),  # people click in the middle of what is wrong
+            "sprawl": np.log(shown.area / (shown.gap + 1) ** 2 + 3),
+            "dot": is_patch * np.log((shown.deepest + 1) / (shown.gap + 1)).clip(max=0),  # far inside the error
+            "change": change,
+            "change_on_outline": change * on_outline,
+            "natural": (likeness[: len(sets), len(sets) :] ** 2 * offered).max(1, initial=0),  # of the result
+            "offered": np.array([each.candidate.cues["offered"] if each.candidate else 0 for each in options]),
+            "log_views": np.log1p([each.candidate.cues["views"] if each.candidate else 0 for each in options]),
+            "log_piece_belief": is_piece * np.log(beliefs + 1e-3),
+            "adds_object": is_piece * spot.positive * beliefs * (1 - on_outline),
+            "undoes": np.array([not all(each.is_met_by(rows) for each in earlier) for rows in sets], float),
         }
 
-    def _shown(self, held: Array, spot: Spot, options: list[_Option]) -> tuple[Array, Array, Array, float, float]:
-        """In the clicked view, in pixels: how deep in each option's change the click lies, that change's greatest
-        depth and its area; the click's distance from the outline; and the selection's radius."""
+    def _shown(self, held: Array, spot: Spot, options: list[_Option]) -> _Shown:
         nodes, camera = self._scene.nodes, spot.camera.within(PIXELS // 2)
         members = np.column_stack([nodes.spread(each) for each in [held, *(option.members for option in options)]])
         before, *afters = to_masks(rasterize(nodes.scene, camera, device=self._scene.device), members)
         x, y = (spot.place * (camera.width, camera.height)).astype(int).tolist()
         depths = [_depth(after != before) for after in afters]
-        return (
-            np.array([each[y, x] for each in depths]),
-            np.array([each.max() for each in depths]),
-            np.array([np.count_nonzero(each) for each in depths]),
-            float(_depth(before != spot.positive)[y, x]),
-            float(np.sqrt(before.sum() / np.pi)),
+        return _Shown(
+            depth=np.array([each[y, x] for each in depths]),
+            deepest=np.array([each.max() for each in depths]),
+            area=np.array([np.count_nonzero(each) for each in depths]),
+            gap=float(_depth(before != spot.positive)[y, x]),
+            radius=float(np.sqrt(before.sum() / np.pi)),
         )
 
 
