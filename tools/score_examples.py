@@ -24,7 +24,7 @@ from geosam3d.scene.catalogue import Catalogue
 FRAMES = 6  # of a capture, for prompts and for scoring alike
 DRAWN_CLICKS, DRAWN_BOXES, CORRECTED_CLICKS, CORRECTIONS = 4, 3, 3, 2  # for each object
 HARM_WEIGHT = 6  # IoU that a correction loses counts this many times as much as IoU that it gains
-ABSENT_WEIGHT = 0.4  # people ask for absent things less often than the captures list them
+ABSENT_WEIGHT = 0.3  # people ask for absent things less often than the captures list them
 MISREADING = 4.0  # noise on the last of those clicks' logits, so that there are enough mistakes to correct
 
 

@@ -46,4 +46,5 @@ def boxed(finder: Finder, frame: Frame, box: Array) -> Ranking:
         return NOTHING
     known = stacked([each.cues for each in candidates])
     cues = stacked(placed) | {"offered": known["offered"], "agreement": known["agreement"]}
+    cues["log_spill"] = np.log(1.05 - cues["held"])
     return finder.ranked(Decision.BOX, candidates, cues)

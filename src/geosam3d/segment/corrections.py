@@ -4,29 +4,28 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-import cv2
 import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.objects.cues import Cues
 from geosam3d.objects.masks import common_sizes, pair_overlaps
 from geosam3d.objects.scores import Decision
-from geosam3d.objects.visibility import PIXELS
 from geosam3d.propagate import HeatGeodesicKernel
-from geosam3d.render import rasterize
-from geosam3d.render.picture import to_masks
 from geosam3d.segment.candidates import Candidate, Finder, Ranking
+from geosam3d.segment.clicked_view import ClickedView
 from geosam3d.segment.context import SceneView
 from geosam3d.segment.drafts import Draft, Labeller
 from geosam3d.segment.spots import Spot
 
 CONSIDERED = 12  # candidates of each kind, the likeliest
-REACHES = (0.5, 1, 2)  # of a patch, in distances from the click to the selection's outline
+# Of a patch, in distances from the click to the selection's outline: for a click on that outline, and for any.
+TOUCHES_UP, REACHES = (0, 0.5), (1, 2)
+ON_OUTLINE = 0.15
 _MARGIN = 0.05  # by which a clicked pixel is carried past one half, so that it shows so at any size
 
 
 class Kind(Enum):
-    REREAD = auto()  # another candidate, in place of the selection
+    REREAD = auto()  # another of the first prompt's candidates, to which the selection grows or shrinks
     PIECE = auto()  # a candidate at the click, added or taken off
     PATCH = auto()  # what heat reaches from the click, added or taken off
 
@@ -37,17 +36,6 @@ class _Option:
     members: Array  # (M,) bool: the selection that it makes
     candidate: Candidate | None = None
     belief: float = 1  # in that candidate
-
-
-@dataclass(frozen=True, eq=False)
-class _Shown:
-    """What C options would change in the clicked view, in pixels."""
-
-    depth: Array  # (C,) of the click, inside each change
-    deepest: Array  # (C,) of any pixel
-    area: Array  # (C,)
-    gap: float  # from the click to the selection's outline
-    radius: float  # of the selection
 
 
 class Corrector:
@@ -67,24 +55,25 @@ class Corrector:
         self._pixels = finder.table.pixels
 
     def correct(self, draft: Draft, spot: Spot, earlier: tuple[Spot, ...]) -> Draft:
-        """`draft`, decided again with `spot` as well as the `earlier` ones."""
+        """`draft`, decided again with `spot` as well as the `earlier` ones. It only grows, or only shrinks."""
         held = draft.probability > 0.5
-        options = [*self._rereadings(draft, spot), *self._pieces(held, spot), *self._patches(draft, spot, earlier)]
+        view = ClickedView(self._scene, spot, held)
+        patches = self._patches(draft, spot, earlier, view.on_outline > ON_OUTLINE)
+        options = [*self._rereadings(draft, spot), *self._pieces(held, spot), *patches]
         sets = [np.flatnonzero(option.members).astype(np.int32) for option in options]
-        cues = self._cues(draft, spot, earlier, options, sets)
+        cues = self._cues(draft, view, earlier, options, sets)
         chosen = options[int(self._finder.scores.beliefs(Decision.CORRECTION, cues, sets, self._pixels).argmax())]
         if chosen.candidate is None:
             return replace(draft, probability=np.where(chosen.members == held, draft.probability, chosen.members))
         piece = self._labeller.probability(chosen.candidate)
-        if chosen.kind == Kind.REREAD:
-            return replace(
-                draft, probability=piece, sources=(chosen.candidate,), belief=max(draft.belief, chosen.belief)
-            )
+        sources = (chosen.candidate,) if chosen.kind == Kind.REREAD else draft.sources
+        belief = max(draft.belief, chosen.belief) if chosen.kind == Kind.REREAD else draft.belief
         if spot.positive:
-            return replace(
-                draft, probability=np.maximum(draft.probability, piece), sources=(*draft.sources, chosen.candidate)
-            )
-        return replace(draft, probability=np.minimum(draft.probability, 1 - piece))
+            probability = np.maximum(draft.probability, piece)
+            sources = tuple(dict.fromkeys((*sources, chosen.candidate)))
+        else:
+            probability = np.minimum(draft.probability, piece if chosen.kind == Kind.REREAD else 1 - piece)
+        return Draft(probability, sources, belief, draft.rivals)
 
     def enforce(self, probability: Array, spot: Spot, others: Sequence[Spot]) -> Array:
         """Turn as little as will meet a spot: nodes that show most there, least elsewhere, and are least sure."""
@@ -101,15 +90,14 @@ class Corrector:
         probability[spot.rows[turned]] = spot.positive
         return probability
 
-    def _members(self, rows: Array) -> Array:
-        members = np.zeros(len(self._pixels), bool)
-        members[rows] = True
-        return members
-
     def _rereadings(self, draft: Draft, spot: Spot) -> list[_Option]:
-        rivals = zip(draft.rivals.candidates, draft.rivals.beliefs.tolist(), strict=True)
-        meeting = [(each, belief) for each, belief in rivals if spot.is_met_by(each.rows)]
-        return [_Option(Kind.REREAD, self._members(each.rows), each, belief) for each, belief in meeting[:CONSIDERED]]
+        held, options = draft.probability > 0.5, []
+        for each, belief in zip(draft.rivals.candidates, draft.rivals.beliefs.tolist(), strict=True):
+            if spot.is_met_by(each.rows):
+                members = held & spot.positive
+                members[each.rows] = held[each.rows] | spot.positive
+                options.append(_Option(Kind.REREAD, members, each, belief))
+        return [option for option in options if option.members.any()][:CONSIDERED]
 
     def _pieces(self, held: Array, spot: Spot) -> list[_Option]:
         ranking, options = self._rank(spot), []
@@ -120,8 +108,8 @@ class Corrector:
                 options.append(_Option(Kind.PIECE, members, each, belief))
         return options[: 2 * CONSIDERED]
 
-    def _patches(self, draft: Draft, spot: Spot, earlier: tuple[Spot, ...]) -> list[_Option]:
-        """The least that will do, and heat's fronts at a few times. Contrast holds a front back."""
+    def _patches(self, draft: Draft, spot: Spot, earlier: tuple[Spot, ...], is_on_outline: bool) -> list[_Option]:
+        """What heat's front reaches from the click in a given time, or ahead of the positive clicks' front."""
         held, least = draft.probability > 0.5, self.enforce(draft.probability, spot, earlier) > 0.5
         seeds = np.zeros(len(held), np.float32)
         seeds[spot.rows] = spot.weights * (held[spot.rows] != spot.positive)
@@ -129,26 +117,29 @@ class Corrector:
         beyond = arrivals[(held == spot.positive) & (self._pixels > 0)]
         # The outline is where the front has met a few nodes of the other side, since one may be a stray.
         outline = np.partition(beyond, 7)[7] if len(beyond) > 7 else np.inf
-        reached = [arrivals < reach * outline for reach in REACHES] if np.isfinite(outline) else []
-        return [_Option(Kind.PATCH, np.where(patch, spot.positive, least)) for patch in [held != least, *reached]]
+        reaches = (*TOUCHES_UP, *REACHES) if is_on_outline else REACHES  # further in, a dot mends nothing
+        reached = [arrivals < reach * outline for reach in reaches] if np.isfinite(outline) else [held != least]
+        if not spot.positive and (kept := [each for each in earlier if each.positive]):
+            rivals = np.zeros(len(held), np.float32)
+            for each in kept:
+                rivals[each.rows] += each.weights
+            reached.append(arrivals < self._kernel().geodesic(rivals))
+        return [_Option(Kind.PATCH, np.where(patch, spot.positive, least)) for patch in reached]
 
     def _cues(
-        self, draft: Draft, spot: Spot, earlier: tuple[Spot, ...], options: list[_Option], sets: list[Array]
+        self, draft: Draft, view: ClickedView, earlier: tuple[Spot, ...], options: list[_Option], sets: list[Array]
     ) -> Cues:
-        held = draft.probability > 0.5
-        shown = self._shown(held, spot, options)
-        is_patch, is_piece = (np.array([each.kind == kind for each in options]) for kind in (Kind.PATCH, Kind.PIECE))
+        spot, held, on_outline = view.spot, draft.probability > 0.5, view.on_outline
+        is_piece = np.array([each.kind == Kind.PIECE for each in options])
         changed = np.array([self._pixels @ (option.members != held) for option in options])
         change = np.log(changed / (self._pixels @ held + 1e-3) + 0.01)
         beliefs = np.array([option.belief for option in options])
-        on_outline = np.exp(-shown.gap / (0.1 * shown.radius + 1))
         wholes = [*draft.rivals.candidates, *(self._rank(spot).candidates if spot.positive else ())]
         likeness = pair_overlaps(common_sizes([*sets, *(each.rows for each in wholes)], self._pixels))
-        offered = np.array([each.cues["offered"] for each in wholes])
-        return {
-            "centred": (shown.depth + 1) / (shown.deepest + 1),  # people click in the middle of what is wrong
-            "sprawl": np.log(shown.area / (shown.gap + 1) ** 2 + 3),
-            "dot": is_patch * np.log((shown.deepest + 1) / (shown.gap + 1)).clip(max=0),  # far inside the error
+        # A candidate that the click rules out is no model for the result, unless that is a matter of its outline.
+        is_open = [spot.is_met_by(each.rows) for each in wholes]
+        offered = np.array([each.cues["offered"] for each in wholes]) * np.where(is_open, 1, on_outline)
+        return view.cues([option.members for option in options]) | {
             "change": change,
             "change_on_outline": change * on_outline,
             "natural": (likeness[: len(sets), len(sets) :] ** 2 * offered).max(1, initial=0),  # of the result
@@ -158,22 +149,3 @@ class Corrector:
             "adds_object": is_piece * spot.positive * beliefs * (1 - on_outline),
             "undoes": np.array([not all(each.is_met_by(rows) for each in earlier) for rows in sets], float),
         }
-
-    def _shown(self, held: Array, spot: Spot, options: list[_Option]) -> _Shown:
-        nodes, camera = self._scene.nodes, spot.camera.within(PIXELS // 2)
-        members = np.column_stack([nodes.spread(each) for each in [held, *(option.members for option in options)]])
-        before, *afters = to_masks(rasterize(nodes.scene, camera, device=self._scene.device), members)
-        x, y = (spot.place * (camera.width, camera.height)).astype(int).tolist()
-        depths = [_depth(after != before) for after in afters]
-        return _Shown(
-            depth=np.array([each[y, x] for each in depths]),
-            deepest=np.array([each.max() for each in depths]),
-            area=np.array([np.count_nonzero(each) for each in depths]),
-            gap=float(_depth(before != spot.positive)[y, x]),
-            radius=float(np.sqrt(before.sum() / np.pi)),
-        )
-
-
-def _depth(region: Array) -> Array:
-    """Each pixel's distance from the nearest one outside the region or the picture."""
-    return np.asarray(cv2.distanceTransform(np.pad(region, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1])
