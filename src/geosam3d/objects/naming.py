@@ -12,6 +12,7 @@ from geosam3d.core.errors import InputError
 from geosam3d.io.atomic import load_arrays, save_arrays
 from geosam3d.io.store import DAMAGE, digest
 from geosam3d.models import ImageTextModel
+from geosam3d.objects.cues import Cues
 from geosam3d.objects.vocabulary import NAMES, VOCABULARY
 
 NAMED = 0.3  # the share of the vocabulary's probability from which a word is given as a thing's name
@@ -56,11 +57,11 @@ class Looks:
         is_clear = names.max(1) > np.maximum(NAMED, scraps.sum(1))
         return [name if clear else None for name, clear in zip(self.nearest, is_clear, strict=True)]
 
-    def fit(self, model: ImageTextModel, text: str) -> Array:
-        """(K,) how much better `text` fits each thing than it fits most things, in logits."""
+    def cues(self, model: ImageTextModel, text: str) -> Cues:
+        """How well `text` fits each thing: by itself, beside most things, and beside the thing's everyday word."""
         fit = _logits(model, self.embeddings, model.embed_texts([text.strip()])[0])
         usual = np.average([np.median(fit), UNRELATED], weights=[len(fit), UNRELATED_THINGS])
-        return np.asarray(fit - usual)
+        return {"fit": fit, "stands_out": fit - usual, "lead": fit - self.common.max(1)}
 
 
 def _logits(model: ImageTextModel, images: Array, texts: Array) -> Array:

@@ -214,10 +214,10 @@ class Catalogue:
         check_text(text)
         if not len(self.index.nameable):
             raise PromptError(f"{text!r} was not found, since no object stands out in the scene. Click on it.")
-        fits = self.looks.fit(self._name_model, text)
+        fits = self.looks.cues(self._name_model, text)
         ranking = named(self.segmenter.finder, self.index.nameable, fits)
         if not ranking.candidates:
-            nearest = ", ".join(dict.fromkeys(self.looks.nearest[at] for at in np.argsort(-fits)[:3]))
+            nearest = ", ".join(dict.fromkeys(self.looks.nearest[at] for at in np.argsort(-fits["fit"])[:3]))
             raise PromptError(f"{text!r} was not found in the scene (nearest: {nearest}). Try other words, or click.")
         return ranking
 

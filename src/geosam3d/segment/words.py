@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import softmax
 
 from geosam3d.core.arrays import Array
+from geosam3d.objects.cues import Cues
 from geosam3d.objects.hierarchy import OUTSIDE
 from geosam3d.objects.masks import common_sizes
 from geosam3d.objects.scores import Decision
@@ -12,11 +13,10 @@ from geosam3d.segment.candidates import Finder, Ranking
 RIVAL = 0.03  # of the best match's chance, under which another thing is not one more of its kind
 
 
-def named(finder: Finder, tracks: Array, fits: Array) -> Ranking:
+def named(finder: Finder, tracks: Array, fits: Cues) -> Ranking:
     """Those of `tracks` that the words name, given how well they fit each. Beliefs are against their naming nothing."""
     index, rows = finder.index, [finder.index.rows[track] for track in tracks]
-    cues = {
-        "fit": fits,
+    cues = fits | {
         "support": index.support[tracks],
         "log_views": np.log(index.cues["views"][tracks]),
         "bias": np.ones(len(tracks)),
