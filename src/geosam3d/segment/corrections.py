@@ -134,7 +134,7 @@ class Corrector:
         changed = np.array([self._pixels @ (option.members != held) for option in options])
         change = np.log(changed / (self._pixels @ held + 1e-3) + 0.01)
         beliefs = np.array([option.belief for option in options])
-        wholes = [*draft.rivals.candidates, *(self._rank(spot).candidates if spot.positive else ())]
+        wholes = [*draft.sources, *draft.rivals.candidates, *(self._rank(spot).candidates if spot.positive else ())]
         likeness = pair_overlaps(common_sizes([*sets, *(each.rows for each in wholes)], self._pixels))
         # A candidate that the click rules out is no model for the result, unless that is a matter of its outline.
         is_open = [spot.is_met_by(each.rows) for each in wholes]
