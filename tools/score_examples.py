@@ -14,6 +14,7 @@ from geosam3d.core.arrays import Array
 from geosam3d.evaluate.data.labelled import Labelled, Thing
 from geosam3d.evaluate.studies import ABSENT
 from geosam3d.evaluate.views import ViewJudge
+from geosam3d.geometry.pixels import inset
 from geosam3d.objects.cues import Cues
 from geosam3d.objects.masks import LEAN
 from geosam3d.objects.scores import Decision, Scores
@@ -94,11 +95,11 @@ class Trial:
         errors = []
         for frame in self._frames:
             (true, unknown), shown = self._outline(frame, thing.id), self._scene.render_mask(selection, frame)
-            errors += [(frame, True, _inset(true & ~shown)), (frame, False, _inset(shown & ~true & ~unknown))]
-        frame, positive, inset = max(errors, key=lambda error: error[2].max())
-        if inset.max() < 3:
+            errors += [(frame, True, inset(true & ~shown)), (frame, False, inset(shown & ~true & ~unknown))]
+        frame, positive, depths = max(errors, key=lambda error: error[2].max())
+        if depths.max() < 3:
             return None
-        y, x = self._random.choice(np.argwhere(inset >= (1 - slack) * inset.max())).tolist()
+        y, x = self._random.choice(np.argwhere(depths >= (1 - slack) * depths.max())).tolist()
         return gs.Click(frame, x, y, positive)
 
     def examples(self, decisions: Sequence[Decision]) -> Iterator[Example]:
@@ -194,8 +195,8 @@ class Trial:
     def _clicks(self, thing: Thing, count: int) -> list[gs.Click]:
         clicks = []
         for frame, mask in self._clear_outlines(thing, count):
-            inset = _inset(mask)
-            y, x = self._random.choice(np.argwhere(inset >= 0.15 * inset.max())).tolist()
+            depths = inset(mask)
+            y, x = self._random.choice(np.argwhere(depths >= 0.15 * depths.max())).tolist()
             clicks.append(gs.Click(frame, x, y))
         return clicks
 
@@ -207,7 +208,3 @@ class Trial:
             looseness = self._random.uniform(-0.02, 0.08, 4) * (-width, -height, width, height)
             boxes.append(gs.Box(frame, *np.add((x, y, x + width, y + height), looseness).tolist()))
         return boxes
-
-
-def _inset(mask: Array) -> Array:
-    return cv2.distanceTransform(np.pad(mask, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]

@@ -12,7 +12,7 @@ from geosam3d.core.masks import binary_mask, painted_mask
 
 def read_mask(path: Path) -> Array:
     """(H, W) bool: the opaque pixels of a picture with a clear ground, and otherwise the light ones."""
-    image = _upright(path)
+    image = open_upright(path)
     try:
         if image.mode.startswith(("I", "F")):  # converting would clip them at 255
             return binary_mask(image)
@@ -31,12 +31,12 @@ def copy_masks(source: Path, target: Path) -> None:
         hidden = any(part.startswith((".", "__MACOSX")) for part in name.parts)
         if file.suffix.lower() == ".png" and file.is_file() and not hidden:
             (target / name).parent.mkdir(parents=True, exist_ok=True)
-            _upright(file).save(target / name, icc_profile=None)
+            open_upright(file).save(target / name, icc_profile=None)
 
 
-def _upright(path: Path) -> Image.Image:
+def open_upright(path: Path, remedy: str = "Give a PNG that is white on the object.") -> Image.Image:
     try:
         with Image.open(path) as image:
             return ImageOps.exif_transpose(image)
     except (OSError, Image.DecompressionBombError) as error:
-        raise InputError(f"Cannot read {path} as a picture. Give a PNG that is white on the object.") from error
+        raise InputError(f"Cannot read {path} as a picture. {remedy}") from error

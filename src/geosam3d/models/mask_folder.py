@@ -6,12 +6,13 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 from scipy import ndimage
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
 from geosam3d.core.rectangles import overlap
+from geosam3d.io.mask_pictures import open_upright
 from geosam3d.io.photos import natural_order
 from geosam3d.models.protocols import ImageEmbedding, PointLabel
 
@@ -87,11 +88,7 @@ def _numbered(folder: Path, frame_count: int) -> dict[int, Path]:
 
 
 def _opened(path: Path) -> Image.Image:
-    try:
-        with Image.open(path) as image:
-            return ImageOps.exif_transpose(image)
-    except (OSError, Image.DecompressionBombError) as error:
-        raise InputError(f"Cannot read {path} as a picture. Save it again as a PNG.") from error
+    return open_upright(path, "Save it again as a PNG.")
 
 
 def _check_shape(path: Path, frame: int, size: tuple[int, int]) -> None:

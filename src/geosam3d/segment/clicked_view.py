@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 
 from geosam3d.core.arrays import Array
+from geosam3d.geometry.pixels import inset
 from geosam3d.objects.cues import Cues
 from geosam3d.objects.visibility import PIXELS
 from geosam3d.render import rasterize
@@ -24,13 +24,13 @@ class ClickedView:
         self._rendering = rasterize(scene.nodes.scene, camera, device=scene.device)
         self._pixel = tuple((spot.place[::-1] * (camera.height, camera.width)).astype(int))
         [self._before] = self._masks([held])
-        self._gap = _depth(self._before != spot.positive)[self._pixel]
+        self._gap = inset(self._before != spot.positive)[self._pixel]
         radius = np.sqrt(self._before.sum() / np.pi)
         self.on_outline = float(np.exp(-self._gap / (RIM * radius + 1)))  # 1 there, and 0 far from it
 
     def cues(self, selections: Sequence[Array]) -> Cues:
         """Of the pixels that each of some (M,) bool selections would change."""
-        depths = [_depth(after != self._before) for after in self._masks(selections)]
+        depths = [inset(after != self._before) for after in self._masks(selections)]
         return {
             # People click in the middle of what is wrong.
             "centred": np.array([(each[self._pixel] + 1) / (each.max() + 1) for each in depths]),
@@ -39,8 +39,3 @@ class ClickedView:
 
     def _masks(self, selections: Sequence[Array]) -> Array:
         return to_masks(self._rendering, np.column_stack([self._nodes.spread(each) for each in selections]))
-
-
-def _depth(region: Array) -> Array:
-    """Each pixel's distance from the nearest one outside the region or the picture."""
-    return np.asarray(cv2.distanceTransform(np.pad(region, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1])

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-import cv2
 import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.prompts import Click, Frame
+from geosam3d.geometry.pixels import inset
 from geosam3d.objects.nodes import Nodes
 from geosam3d.objects.visibility import PIXELS
 from geosam3d.render import rasterize
@@ -56,7 +56,7 @@ def stroke_points(mask: Array) -> Array:
     pixels = np.argwhere(mask)[:, ::-1]
     if not len(pixels):
         return pixels
-    thickness = cv2.distanceTransform(np.pad(mask, 1).astype(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1][mask]
+    thickness = inset(mask)[mask]
     pixels = pixels[thickness >= min(3, 0.6 * thickness.max())]
     chosen = [int(np.linalg.norm(pixels - pixels.mean(0), axis=1).argmin())]
     gaps = np.linalg.norm(pixels - pixels[chosen[0]], axis=1)
