@@ -20,7 +20,7 @@ import numpy as np
 from playwright.sync_api import Page, expect
 
 import geosam3d as gs
-from geosam3d.app.staging import write_for_display
+from geosam3d.app.viewer import write_for_display
 from geosam3d.app.workspace import DISPLAY_BYTES
 from tests.app_helpers import CHAIR, FRAME, open_page, place, running_app
 

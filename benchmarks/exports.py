@@ -27,12 +27,12 @@ from scipy.spatial.transform import Rotation
 
 import geosam3d as gs
 from geosam3d.core.arrays import Array
-from geosam3d.export.kinds import DATASETS, KINDS
+from geosam3d.export.exporter import Exporter
+from geosam3d.export.kinds import KINDS, Trait
 from geosam3d.io.store import SceneStore
-from geosam3d.scene.capture import Capture
-from geosam3d.scene.exporting import Exporter
+from geosam3d.recon.capture import Capture
 
-BY_FRAME = (*DATASETS, "overlay", "colmap")
+BY_FRAME = (*[key for key, kind in KINDS.items() if Trait.MERGES in kind.traits], "overlay", "colmap")
 QUICK = ("ply", "without", "obj", "turntable", "masks")
 HOLD_OUT, IGNORED = 8, 255
 

@@ -15,11 +15,11 @@ import numpy as np
 
 import geosam3d as gs
 from geosam3d.core.parallel import parallel_map
-from geosam3d.recon.adam import Adam
-from geosam3d.recon.depth import MEASURED, DepthMap
-from geosam3d.recon.fit import train_step
-from geosam3d.recon.loss import Target
-from geosam3d.recon.views import View
+from geosam3d.recon.fit.adam import Adam
+from geosam3d.recon.fit.loss import Target
+from geosam3d.recon.fit.train import train_step
+from geosam3d.recon.keyframes import Keyframe
+from geosam3d.recon.stereo.depth import MEASURED, DepthMap
 from geosam3d.render import rasterize
 
 
@@ -53,7 +53,7 @@ def main() -> None:
         camera = scene.camera(frame)
         depth = rasterize(scene.gaussians, camera).depth + 1e-3
         depth_map = DepthMap(camera, depth, np.empty(0), np.full(depth.shape, MEASURED, np.uint8))
-        targets.append(Target(View(frame, camera, image, np.empty(0)), depth_map, 640 * 480))
+        targets.append(Target(Keyframe(frame, camera, image, np.empty(0)), depth_map, 640 * 480))
     optimiser = Adam(with_count(scene.gaussians, 80_000))
     report(
         "training step, 80k Gaussians, 640x480",

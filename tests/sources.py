@@ -9,9 +9,9 @@ from scipy.spatial.transform import Rotation
 
 import geosam3d as gs
 from geosam3d.core.gaussians import SH_DC, Gaussians
+from geosam3d.geometry.similarity import Similarity
 from geosam3d.recon.presets import PRESETS, Preset
-from geosam3d.recon.sfm.upright import Similarity
-from geosam3d.scene import building
+from geosam3d.scene import build
 
 ELSEWHERE = Similarity(Rotation.from_rotvec([1.9, -0.7, 0.4]).as_matrix(), np.array([5.0, -3, 2]), 40)
 BALL = np.array([0.7, 0.2, 0.35])
@@ -23,7 +23,7 @@ def quick(monkeypatch):
     monkeypatch.setitem(PRESETS, "quick", Preset(10, 240 * 180, steps=60, gaussians=9000, sh_degree=1, mask_views=4))
     monkeypatch.setattr(gs.Scene, "prepare", lambda scene: None)
     unloaded = SimpleNamespace(model=None, choice=None)
-    monkeypatch.setattr(building, "given_outliner", lambda *_: unloaded)  # a click still loads SAM
+    monkeypatch.setattr(build, "given_outliner", lambda *_: unloaded)  # a click still loads SAM
 
 
 def blobs(points, colour, size):

@@ -15,7 +15,7 @@ from PIL import Image
 import geosam3d as gs
 from geosam3d.app.library import Library
 from geosam3d.app.settings import Settings
-from geosam3d.app.staging import camera_of, view_of, write_for_display
+from geosam3d.app.viewer import camera_of, view_of, write_for_display
 from tests.app_helpers import CHAIR, FRAME, MUG, signed_in
 
 

@@ -20,9 +20,10 @@ from fastapi.testclient import TestClient
 
 import geosam3d as gs
 from geosam3d.app import jobs, server
+from geosam3d.app.jobs import Timeline
 from geosam3d.app.settings import PUBLIC_LIMITS, Limits, Settings
-from geosam3d.app.timeline import Timeline
-from geosam3d.app.uploads import SUFFIXES, safe_file_name
+from geosam3d.app.uploads import SUFFIXES
+from geosam3d.core.names import safe_file_name
 from geosam3d.io.photos import PHOTO_SUFFIXES
 from tests.app_helpers import running_app, signed_in, wait_for
 
@@ -162,7 +163,7 @@ def test_jobs_take_turns_and_cancelling_leaves_nothing(start):
     wait_for(workers)[0].kill()  # as a lack of memory would
     wait_for(lambda: "stopped" in (client.get(f"/api/jobs/{second}").json()["error"] or ""))
     client.delete(f"/api/jobs/{second}")
-    assert [path.name for path in client.app.state.studio.scratch.iterdir()] == [".lock"]
+    assert [path.name for path in client.app.state.state.scratch.iterdir()] == [".lock"]
 
 
 def test_the_time_left_follows_the_pace():
@@ -177,11 +178,11 @@ def test_the_time_left_follows_the_pace():
 def test_visitors_are_kept_apart_and_expire(start, demo_scene_folder, tmp_path):
     shutil.copytree(demo_scene_folder, tmp_path / "library" / "owners")
     client = start(PUBLIC, public_url=PUBLIC, limits=replace(PUBLIC_LIMITS, scenes_per_visitor=1))
-    studio = client.app.state.studio
+    state = client.app.state.state
     assert client.get("/api/scenes").status_code == 401
     ann, bob = visitor(client), visitor(client)
     job = announce(ann, ("a.mp4", 1)).json()["id"]
-    anns = studio.jobs._jobs[job].library.root
+    anns = state.jobs._jobs[job].library.root
     shutil.copytree(demo_scene_folder, anns / "room")
     assert [scene["id"] for scene in ann.get("/api/scenes").json()["scenes"]] == ["room"]
     assert ann.get("/api/scenes/room/frames/0").status_code == 200
@@ -192,20 +193,20 @@ def test_visitors_are_kept_apart_and_expire(start, demo_scene_folder, tmp_path):
     ann.delete(f"/api/jobs/{job}")
     assert "Remove one" in announce(ann, ("a.mp4", 1)).json()["message"]
 
-    studio.sweep()
+    state.sweep()
     assert anns.exists()
-    studio._last_seen[anns] -= 3601
-    studio.sweep()
+    state._last_seen[anns] -= 3601
+    state.sweep()
     assert not anns.exists() and ann.get("/api/scenes/room").status_code == 404
     assert (tmp_path / "library" / "owners" / "scene.json").exists()
 
 
 def test_a_visitors_work_is_bounded_and_leaves_others_theirs(start, demo_scene_folder):
     client = start(PUBLIC, public_url=PUBLIC, limits=replace(PUBLIC_LIMITS, objects=1, export_frames=2))
-    studio, ann, bob = client.app.state.studio, visitor(client), visitor(client)
+    state, ann, bob = client.app.state.state, visitor(client), visitor(client)
     for each in (ann, bob):
         each.get("/api/scenes")
-    anns, bobs = studio._last_seen
+    anns, bobs = state._last_seen
     for root in (anns, bobs):
         shutil.copytree(demo_scene_folder, root / "room", ignore=shutil.ignore_patterns("objects"))
 
@@ -223,7 +224,7 @@ def test_a_visitors_work_is_bounded_and_leaves_others_theirs(start, demo_scene_f
     assert gs.Scene.open(anns / "room").objects == ["object 1"]
     assert "one in 24" in export(23).json()["message"] and export(24).status_code == 200
 
-    ration = studio._rations[anns]
+    ration = state._rate_limits[anns]
     assert ration._left < PUBLIC_LIMITS.work_seconds
     ration._left = -40  # as after a long export
     for path in ("frames/0", "cover"):
@@ -239,9 +240,9 @@ def test_the_public_queue_is_bounded_and_frees_its_places(start, monkeypatch):
     assert announce(ann, ("a.mp4", 1), preset="high").status_code == 400
     assert [announce(each, ("a.mp4", 1)).status_code for each in (ann, ann, bob, eve)] == [200, 429, 200, 429]
     monkeypatch.setattr(jobs, "SILENT_UPLOAD_SECONDS", -1)
-    client.app.state.studio.sweep()
+    client.app.state.state.sweep()
     job = eve.post("/api/jobs", json=DEMO).json()["id"]
-    wait_for(lambda: client.app.state.studio.sweep() or eve.get(f"/api/jobs/{job}").json()["state"] == "failed")
+    wait_for(lambda: client.app.state.state.sweep() or eve.get(f"/api/jobs/{job}").json()["state"] == "failed")
     assert "limit of 0 minutes" in eve.get(f"/api/jobs/{job}").json()["error"] and not workers()
 
 

@@ -21,8 +21,8 @@ from filelock import FileLock
 
 import geosam3d as gs
 from geosam3d.batch import run_batch
-from geosam3d.batch.attempts import core_count
 from geosam3d.batch.cluster import what_is_lacking
+from geosam3d.batch.scheduler import CORES
 from geosam3d.toolkit.processes import kill_tree
 
 COMMAND = [sys.executable, "-m", "geosam3d", "batch", "m.json", "-o", "out"]
@@ -114,7 +114,7 @@ def test_jobs_share_the_cores_and_end_with_a_batch_that_is_killed(scene, tmp_pat
     with held_mid_job(tmp_path, [CHAIR, "missing.mp4"], [*COMMAND, "--jobs", "2"]) as (batch, _):
         wait_for(lambda: "no file or folder" in (tmp_path / "out/missing/batch.log").read_text())
         jobs = psutil.Process(batch.pid).children()
-        assert job_under(batch).environ()["NUMBA_NUM_THREADS"] == str(max(1, core_count() // 2))
+        assert job_under(batch).environ()["NUMBA_NUM_THREADS"] == str(max(1, CORES // 2))
         batch.kill()
         wait_for(lambda: all(map(is_gone, jobs)))
     assert scene.objects == []

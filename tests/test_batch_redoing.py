@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import geosam3d as gs
-from geosam3d.batch import run_batch, running, worker
+from geosam3d.batch import run_batch, scheduler, worker
 from geosam3d.batch.ledger import contents
 from tests.sources import quick, room  # noqa: F401
 
@@ -17,16 +17,16 @@ CHAIR, MUG, OUTSIDE = ({"click": each} for each in ("26:195,235", "26:352,235", 
 
 
 class InProcess:
-    def __init__(self, order):
-        order.folder.mkdir(exist_ok=True)
-        self.poll, self.stop = worker.Work(order).run, lambda: None
+    def __init__(self, task):
+        task.folder.mkdir(exist_ok=True)
+        self.poll, self.stop = worker.Work(task).run, lambda: None
 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Runs one capture as the job `a`, and returns its result."""
-    monkeypatch.setattr(running, "LocalAttempt", InProcess)
-    monkeypatch.setattr(running, "POLL_SECONDS", 0)
+    monkeypatch.setattr(scheduler, "LocalAttempt", InProcess)
+    monkeypatch.setattr(scheduler, "POLL_SECONDS", 0)
 
     def run_one(source, objects, exports=(), options=(), **more):
         entry = {"job": "a", "source": str(source), "objects": objects, "exports": exports} | more
@@ -256,8 +256,8 @@ def test_a_correction_made_while_the_exports_run_is_exported_next_time(run, scen
 
 def test_fewer_cpus_do_not_mean_more_jobs_at_once(run, monkeypatch):
     at_once = []
-    monkeypatch.setattr(running, "core_count", lambda: 16)
-    monkeypatch.setattr(running, "_work_through", lambda waiting, start, jobs, *rest: at_once.append(jobs))
+    monkeypatch.setattr(scheduler, "CORES", 16)
+    monkeypatch.setattr(scheduler, "_work_through", lambda waiting, start, jobs, *rest: at_once.append(jobs))
     run("a.mp4", {}, options={"cpus": 2})
     assert at_once == [1]
 

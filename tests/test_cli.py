@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import geosam3d as gs
 from geosam3d.cli import app
-from geosam3d.scene.catalogue import Item
+from geosam3d.scene.inventory import Item
 
 
 def refused(result, message):

@@ -21,13 +21,12 @@ from geosam3d.core.camera import Camera
 from geosam3d.core.errors import InputError
 from geosam3d.core.prompts import Box, Click, Text
 from geosam3d.evaluate.captures import truth_key
-from geosam3d.evaluate.data import scannetpp, scans, staging
-from geosam3d.evaluate.data.finding import find_captures
-from geosam3d.evaluate.data.meshes import read_segmented_mesh
-from geosam3d.evaluate.data.zbuffer import nearest_triangles
-from geosam3d.export.video import write_video
+from geosam3d.evaluate.data import footage, scannetpp, scans
+from geosam3d.evaluate.data.discover import find_captures
+from geosam3d.evaluate.data.meshes import nearest_triangles, read_segmented_mesh
+from geosam3d.io.encode import write_video
 from geosam3d.io.source import open_source
-from geosam3d.recon.sfm.survey import is_held_out
+from geosam3d.recon.sfm.frame_choice import is_held_out
 
 WIDTH, HEIGHT, FRAMES, SCAN = 128, 96, 17, "scene0001_00"
 
@@ -458,7 +457,7 @@ def test_fisheye_photos_are_straightened_and_come_without_poses(data, load):
 def test_long_and_large_sequences_are_thinned_with_their_poses(data, load, make, monkeypatch):
     monkeypatch.setattr(scans, "MAX_FRAMES", 9)
     monkeypatch.setattr(scannetpp, "MAX_PHOTOS", 9)
-    monkeypatch.setattr(staging, "MAX_PIXELS", 64 * 48)
+    monkeypatch.setattr(footage, "MAX_PIXELS", 64 * 48)
     capture = load(make(data))
     assert originals(capture) == list(range(0, FRAMES, 2))
     assert capture.surface.cam_from_world[7][0, 3] == pytest.approx(-0.0625 * 14)

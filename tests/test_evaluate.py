@@ -17,14 +17,14 @@ from typer.testing import CliRunner
 import geosam3d as gs
 from geosam3d.cli import app
 from geosam3d.core.progress import silent
-from geosam3d.evaluate import captures, evaluate, pictures, running, shapes, store, studies
+from geosam3d.evaluate import captures, evaluate, pictures, pipeline, shapes, store, studies
 from geosam3d.evaluate.bench import Bench, Seeds
 from geosam3d.evaluate.data.rooms import load_room
+from geosam3d.evaluate.search import climb, tune
 from geosam3d.evaluate.store import Store
-from geosam3d.evaluate.tuning import climb, tune
+from geosam3d.objects import indexer
 from geosam3d.objects.scores import Scores
 from geosam3d.propagate.operators import resolve_operator
-from geosam3d.scene import catalogue
 from geosam3d.synthetic import demo
 from geosam3d.synthetic.capture import write_capture
 
@@ -52,8 +52,8 @@ def smaller(demo_scene_folder):
             captures, "reconstruct", lambda source, folder, **options: shutil.copytree(demo_scene_folder, folder)
         )
         patch.setattr(captures, "PROMPT_FRAMES", 4)
-        patch.setattr(running, "SIZES", (2000, 6000))
-        patch.setattr(running, "SHAPES", ["two close sheets"])
+        patch.setattr(pipeline, "SIZES", (2000, 6000))
+        patch.setattr(pipeline, "SHAPES", ["two close sheets"])
         patch.setattr(shapes, "POINTS", 12_000)
         patch.setattr(studies, "FEATURE_VIEWS", (0,))
         yield
@@ -170,7 +170,7 @@ def test_real_footage_is_studied_in_2d_and_learns_no_features_unless_they_are_re
     studied = next(run[0].glob("work/scenes/*"))  # the same footage, with its features and names in the cache
     monkeypatch.setattr(captures, "reconstruct", lambda source, folder, **_: shutil.copytree(studied, folder))
     with monkeypatch.context() as patch:
-        patch.setattr(catalogue.Catalogue, "cloud", property(refuse))
+        patch.setattr(indexer.Indexer, "cloud", property(refuse))
         printed, results = command(*options, "--study=prompts", "--study=product", "--study=text")
     assert "real (2D), multi-view" in printed and "votes" in printed
     (card,) = results["cards"]
@@ -212,7 +212,7 @@ def test_the_product_is_studied_with_its_own_operator_and_fitted_scores(run, roo
     labelled = load_room(room)
     first = bench_of(labelled, tmp_path)
     gs.Scene.open(first.scene.folder, operator="graph-cut", remember=True)
-    assert bench_of(labelled, tmp_path).catalogue.operator == resolve_operator(None)
+    assert bench_of(labelled, tmp_path).scene.choices.operator == resolve_operator(None)
     fitted = Scores.fitted()
     refitted = Scores(fitted.weights | {"click": dict.fromkeys(fitted.weights["click"], 0.0)})
     monkeypatch.setattr(Scores, "fitted", lambda: refitted)

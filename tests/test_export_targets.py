@@ -8,7 +8,7 @@ import pytest
 from test_store import STORED, contents, every_moment, held  # noqa: F401
 
 import geosam3d as gs
-from geosam3d.export.listing import LISTING
+from geosam3d.export.targets import LISTING
 
 LABEL = "labels/train/00-balls-000000.txt"
 

@@ -19,14 +19,14 @@ from scipy.spatial.transform import Rotation
 
 import geosam3d as gs
 from geosam3d.core.gaussians import COLUMNS
-from geosam3d.core.similarity import moved
 from geosam3d.export.annotations import polygon, run_lengths
-from geosam3d.export.bounds import oriented_box
-from geosam3d.export.edges import snap
+from geosam3d.export.frame_masks import Outline, Shot, Tracer
 from geosam3d.export.kinds import KINDS
-from geosam3d.export.placing import Placement
-from geosam3d.export.tracing import Outline, Shot, Tracer
+from geosam3d.export.placement import Placement
+from geosam3d.geometry.bounds import oriented_box
+from geosam3d.geometry.similarity import moved
 from geosam3d.render import rasterize
+from geosam3d.render.edges import snap
 from geosam3d.synthetic import demo as demo_scene
 from geosam3d.synthetic.demo import TABLE_TOP
 

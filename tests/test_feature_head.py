@@ -6,8 +6,8 @@ from geosam3d.core.errors import InputError
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.features import GaussianFeatureHead, train_features
 from geosam3d.features.calibration import fit_kernel
-from geosam3d.features.losses import boundary_loss, contrastive_loss, smoothness_loss
-from geosam3d.features.optimiser import Adam
+from geosam3d.features.optimiser import TorchAdam
+from geosam3d.features.steps import boundary_loss, contrastive_loss, smoothness_loss
 from geosam3d.features.supervision import usable_views
 from geosam3d.propagate import Bandwidths, HeatGeodesicKernel, knn_graph
 
@@ -69,7 +69,7 @@ def test_each_term_prefers_what_it_should():
 
 def test_adam_finds_a_minimum():
     position = torch.zeros(2, requires_grad=True)
-    optimiser = Adam([position], 0.2, 200)
+    optimiser = TorchAdam([position], 0.2, 200)
     for _ in range(200):
         optimiser.descend(((position - torch.tensor([1, -2])) * torch.tensor([100, 0.01])).square().sum())
     assert position.tolist() == pytest.approx([1, -2], abs=0.01)

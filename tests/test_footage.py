@@ -12,7 +12,8 @@ from PIL import ExifTags, Image, ImageOps
 
 from geosam3d.core.camera import size_within
 from geosam3d.core.errors import InputError
-from geosam3d.export.video import frame_rate, write_video
+from geosam3d.export.video import frame_rate
+from geosam3d.io.encode import write_video
 from geosam3d.io.footage import open_footage
 
 PLACE = "+48.8584+002.2945/"

@@ -12,7 +12,7 @@ import geosam3d as gs
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import CaptureError, InputError
 from geosam3d.core.gaussians import COLUMNS, Gaussians
-from geosam3d.recon.sfm.upright import Similarity
+from geosam3d.geometry.similarity import Similarity
 from geosam3d.render import rasterize
 from geosam3d.render.picture import to_picture
 

@@ -7,11 +7,11 @@ import pytest
 from test_metrics import gaussians_at
 
 import geosam3d as gs
-from geosam3d.objects.nodes import Nodes
+from geosam3d.geometry.nodes import Nodes
 from geosam3d.objects.visibility import Visibility
 from geosam3d.propagate import Cloud
 from geosam3d.propagate.operators import FeatureHeat
-from geosam3d.propagate.operators.whole import WholeHeat
+from geosam3d.propagate.operators.heat import WholeHeat
 
 
 def test_what_only_shows_through_a_surface_is_not_seen():

@@ -91,11 +91,11 @@ QUOTA, real_open, exists = "/sys/fs/cgroup/cpu.max", open, os.path.exists
 builtins.open = lambda path, *a, **k: io.StringIO("100000 100000") if path == QUOTA else real_open(path, *a, **k)
 os.path.exists = lambda path: path == QUOTA or exists(path)
 
-from geosam3d.batch.attempts import core_count
+from geosam3d.batch.scheduler import CORES
 from geosam3d.core.parallel import WORKERS
 import torch
 
-print(WORKERS, core_count(), torch.get_num_threads())
+print(WORKERS, CORES, torch.get_num_threads())
 """
 
 

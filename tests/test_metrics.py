@@ -10,10 +10,9 @@ import geosam3d as gs
 from geosam3d.evaluate import buckets, metrics
 from geosam3d.evaluate.clicks import draw_prompts
 from geosam3d.evaluate.data.labelled import Surface
+from geosam3d.evaluate.judges import SurfaceJudge, ViewJudge, alignment
 from geosam3d.evaluate.meter import Meter
 from geosam3d.evaluate.summary import gains, summarise, verdicts
-from geosam3d.evaluate.surface import SurfaceJudge, alignment
-from geosam3d.evaluate.views import ViewJudge
 from geosam3d.propagate import knn_graph
 
 

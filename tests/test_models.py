@@ -18,7 +18,7 @@ from scipy import ndimage
 
 from geosam3d.core.errors import ModelError
 from geosam3d.models import DepthAnything, Runtime, Sam2, Siglip, resolve_device
-from geosam3d.models.weights import Weights
+from geosam3d.models.checkpoint import Weights
 from geosam3d.synthetic.demo import OBJECT_IDS, cameras, render
 from tests.tiny_depth_model import write_tiny_depth_model
 from tools.plain_models import PlainSam2, PlainSiglip

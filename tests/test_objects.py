@@ -6,15 +6,13 @@ import numpy as np
 import pytest
 
 from geosam3d.models import ImageEmbedding
-from geosam3d.objects.cohesion import main_piece
-from geosam3d.objects.embeddings import pack_embedding, unpack_embedding
-from geosam3d.objects.hierarchy import INSIDE, LEFT_OUT, OUTSIDE, ROOT, nest, touching
-from geosam3d.objects.index import ObjectIndex, build_index
+from geosam3d.objects.index import INSIDE, LEFT_OUT, OUTSIDE, ROOT, ObjectIndex, build_index, nest, touching
 from geosam3d.objects.masks import LiftedMask, MaskTable, Probe, common_sizes, votes
 from geosam3d.objects.outlines import outline
+from geosam3d.objects.prompter import pack_embedding, unpack_embedding
 from geosam3d.objects.scores import Decision, Scores
 from geosam3d.objects.survey import Survey, survey_of
-from geosam3d.objects.tracks import find_tracks
+from geosam3d.objects.tracks import find_tracks, main_piece
 from geosam3d.objects.visibility import Visibility
 from geosam3d.propagate import knn_graph
 from tools.score_examples import Example

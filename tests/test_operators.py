@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 import geosam3d as gs
-from geosam3d.evaluate.tuning import climb
+from geosam3d.evaluate.search import climb
 from geosam3d.propagate import Cloud
 from geosam3d.propagate.operators import OPERATORS, prepared, reads_features, resolve_operator
 from geosam3d.propagate.operators.cut import minimum_cut

@@ -18,7 +18,7 @@ from geosam3d.io.footage import open_footage
 from geosam3d.io.posed.colmap import MODELS, read_colmap
 from geosam3d.io.posed.transforms import read_transforms
 from geosam3d.io.source import open_source
-from geosam3d.recon.sfm.adopting import adopt_poses
+from geosam3d.recon.sfm.given_poses import adopt_poses
 from geosam3d.synthetic import demo as demo_scene
 
 pytestmark = pytest.mark.usefixtures("quick")

@@ -13,10 +13,10 @@ from geosam3d.core.errors import CaptureError
 from geosam3d.core.progress import Notice
 from geosam3d.io.footage import open_footage
 from geosam3d.recon.poses import Poses, estimate_poses, locate
-from geosam3d.recon.sfm import keyframes, survey
+from geosam3d.recon.sfm import frame_choice, scan
 from geosam3d.recon.sfm.bundle import FOCAL, K1, K2, Bundle
 from geosam3d.recon.sfm.loops import expected_pairs, is_torn, pairs_along_path
-from geosam3d.recon.sfm.matching import Features, Matches
+from geosam3d.recon.sfm.match_features import Features, Matches
 from geosam3d.recon.sfm.patches import cut_patches, find_patches
 from geosam3d.recon.sfm.tracks import Tracks
 from geosam3d.synthetic.capture import write_video
@@ -101,7 +101,7 @@ def test_a_frame_is_located_on_demand(clip, poses, monkeypatch, is_video):
 
 
 def test_distortion_pause_blur_exposure_and_a_moving_thing(frames, tmp_path, monkeypatch):
-    monkeypatch.setattr(keyframes, "MIN_VIEWS", 20)  # so that most frames are posed against the map
+    monkeypatch.setattr(frame_choice, "MIN_VIEWS", 20)  # so that most frames are posed against the map
     lens = Camera(480, 360, 440, 440, 240, 180, distortion=(-0.12, 0.0))
     order = [*range(12), *[12] * 15, *range(13, 32)]
     images = []
@@ -137,7 +137,7 @@ def test_shuffled_photos_of_mixed_sizes_with_a_stranger_among_them(frames, tmp_p
 
 
 def test_a_long_clip_is_sampled_and_the_rest_is_left_to_locate(frames, tmp_path, monkeypatch):
-    monkeypatch.setattr(survey, "MAX_FRAMES", 12)
+    monkeypatch.setattr(scan, "MAX_FRAMES", 12)
     footage = video(tmp_path, [cv2.pyrDown(image) for image in frames[:23]])
     found = estimate_poses(footage)
     assert (found.frames_total, found.frames_tried, found.frames_posed, found.pieces_dropped) == (23, 12, 12, 0)

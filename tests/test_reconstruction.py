@@ -8,15 +8,16 @@ import pytest
 
 import geosam3d as gs
 from geosam3d.core.errors import CaptureError
+from geosam3d.geometry.planes import find_planes
 from geosam3d.models import DepthAnything
-from geosam3d.recon.depth import CONFIRMED, MEASURED, estimate_depth
-from geosam3d.recon.exposure import GRID, Exposure, gain_grid
-from geosam3d.recon.fit import fit_gaussians
-from geosam3d.recon.planes import find_planes, find_walls
-from geosam3d.recon.prior import align_prior
+from geosam3d.recon.fit.exposure import GRID, Exposure, gain_grid
+from geosam3d.recon.fit.seeds import seed_gaussians
+from geosam3d.recon.fit.train import fit_gaussians
+from geosam3d.recon.keyframes import Keyframe
 from geosam3d.recon.quality import check_coverage, judge
-from geosam3d.recon.seeding import seed_gaussians
-from geosam3d.recon.views import View
+from geosam3d.recon.stereo.depth import CONFIRMED, MEASURED, estimate_depth
+from geosam3d.recon.stereo.mono_prior import align_prior
+from geosam3d.recon.stereo.walls import find_walls
 from geosam3d.render import rasterize
 from geosam3d.synthetic import demo as demo_scene
 from tests.tiny_depth_model import write_tiny_depth_model
@@ -34,7 +35,7 @@ def room():
     cameras = [replace(camera, distortion=(-0.08, 0.0)) for camera in demo_scene.cameras(48, 320, 240)[12:36:2]]
     images, depths, _ = zip(*map(demo_scene.render, cameras), strict=True)
     points = np.concatenate([c.unproject(d)[::24, ::24].reshape(-1, 3) for c, d in zip(cameras, depths, strict=True)])
-    views = [View(at, c, images[at], np.flatnonzero(c.sees(points))) for at, c in enumerate(cameras)]
+    views = [Keyframe(at, c, images[at], np.flatnonzero(c.sees(points))) for at, c in enumerate(cameras)]
     return views, depths, points
 
 

@@ -57,7 +57,7 @@ def test_a_folder_of_masks_travels_with_the_scene(stored, masks, tmp_path):
     shutil.rmtree(masks)
     moved = gs.Scene.open(stored.rename(tmp_path / "moved"), sam="weights that are never needed", listener=notes.append)
     assert moved.segmenter_key == first.segmenter_key and "SAM weights are not used" in notes[0].message
-    assert outline.any() and (outline_of(moved._catalogue.outliner.model) == outline).all()
+    assert outline.any() and (outline_of(moved.indexer.outliner.model) == outline).all()
     assert not any(tmp_path.name.encode() in data for data in contents(moved.folder).values())
     assert key(moved.folder, mask_model="default", remember=True) == key(moved.folder) == default
     assert not list(moved.folder.rglob("*.png"))
@@ -84,7 +84,7 @@ def test_a_plug_in_is_asked_for_again_and_only_by_prompts(stored, role, name):
 def test_weights_are_remembered_by_their_hub_name_and_never_by_their_folder(stored, tmp_path, monkeypatch):
     with pytest.raises(ModelError, match="no folder"):
         key(stored, sam="a typo", remember=True)
-    monkeypatch.setattr("geosam3d.scene.outliner.Sam2.__init__", lambda *_: None)
+    monkeypatch.setattr("geosam3d.objects.outliner.Sam2.__init__", lambda *_: None)
     large = "facebook/sam2.1-hiera-large"
     assert key(stored) != key(stored, sam=large, remember=True) == key(stored)
     key(stored, sam=str(tmp_path), remember=True)

@@ -15,8 +15,8 @@ from geosam3d.cli import app
 from geosam3d.io.atomic import load_arrays
 from geosam3d.io.objects import write_object
 from geosam3d.io.store import object_file
-from geosam3d.recon.product import Product
-from geosam3d.scene import building
+from geosam3d.recon.result import Reconstruction
+from geosam3d.scene import build
 
 pytestmark = pytest.mark.usefixtures("quick")
 
@@ -112,7 +112,7 @@ def rebuild(stored, tmp_path, monkeypatch):
     Prompts then give the second ball as their "object" and the first as their "part". Masks give what they cover.
     """
     old, capture = stored.gaussians, stored._capture
-    product = Product(old[::-1], capture.poses, stored.up, 1, {}, capture._exposure, stored.report)
+    product = Reconstruction(old[::-1], capture.poses, stored.up, 1, {}, capture._exposure, stored.report)
     clip = shutil.copy(stored.folder / "footage" / "video.mp4", tmp_path)
 
     def segment(scene, *prompts, level="object"):
@@ -123,7 +123,7 @@ def rebuild(stored, tmp_path, monkeypatch):
             return replace(balls[level != "part"], prompts=prompts)
         return max(balls, key=lambda one: sum((scene.render_mask(one, p.frame) & p.mask).sum() for p in prompts))
 
-    monkeypatch.setattr(building, "fit_scene", lambda *_, **__: product)
+    monkeypatch.setattr(build, "fit_scene", lambda *_, **__: product)
     monkeypatch.setattr(gs.Scene, "segment", segment)
     return lambda **options: gs.reconstruct(clip, stored.folder, overwrite=True, **options)
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import geosam3d as gs
-from geosam3d.objects.nodes import Nodes
-from geosam3d.objects.vocabulary import NAMES
+from geosam3d.geometry.nodes import Nodes
+from geosam3d.objects.names import NAMES
 from geosam3d.synthetic import demo as demo_scene
 
 FRAME, HELD_OUT = 26, 31
@@ -103,7 +103,7 @@ def test_the_part_and_the_group_are_offered(room):
 @pytest.mark.parametrize("name", ["bottle", "mug"])
 def test_what_the_survey_missed_can_still_be_selected(room, name, monkeypatch):
     lacking = gs.Scene.open(room.folder)
-    finder = lacking._catalogue.segmenter.finder
+    finder = lacking.segmenter.finder
     on_it = room.segment(middle(truth(name))).mask
     others = [on_it[rows].mean() < 0.3 for rows in finder.index.rows]
     monkeypatch.setattr(finder, "by_node", finder.by_node.multiply(others).tocsr())

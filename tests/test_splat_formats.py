@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 import geosam3d as gs
 from geosam3d.core.gaussians import COLUMNS
-from geosam3d.core.similarity import moved
+from geosam3d.geometry.similarity import moved
 from geosam3d.io.splats import WRITABLE, is_splat, usual_up
 from tests import splat_files as files
 from tests.splat_files import ply, ply_columns, random_splat, save

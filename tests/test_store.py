@@ -18,7 +18,7 @@ from sources import ball, quick  # noqa: F401
 
 import geosam3d as gs
 from geosam3d.core.errors import InputError, SceneError
-from geosam3d.io import atomic, workshop
+from geosam3d.io import atomic, build_folder
 from geosam3d.io.store import SceneStore
 
 pytestmark = [pytest.mark.usefixtures("quick"), pytest.mark.filterwarnings("ignore:The new scene has other frames")]
@@ -188,9 +188,9 @@ def test_finished_stages_are_not_run_again(tmp_path):
     runs = []
 
     def build(fail):
-        with workshop.open_workshop(tmp_path / "scene") as shop:
-            shop.stage("first", 1, ".txt", lambda path: (runs.append("first"), path.write_text("a")))
-            shop.stage("second", 1, ".txt", lambda path: (runs.append("second"), path.write_text("b"), 1 / (not fail)))
+        with build_folder.open_build_folder(tmp_path / "scene") as shop:
+            shop.stage("first", 1, lambda: runs.append("first") or {})
+            shop.stage("second", 1, lambda: runs.append("second") or {"value": np.array(1 / (not fail))})
 
     with pytest.raises(ZeroDivisionError):
         build(fail=True)
@@ -199,13 +199,13 @@ def test_finished_stages_are_not_run_again(tmp_path):
 
 
 def test_a_killed_reconstruct_keeps_others_out_until_then_and_resumes(tmp_path, splat, monkeypatch):
-    monkeypatch.setattr(workshop, "PATIENCE", 0)
+    monkeypatch.setattr(build_folder, "PATIENCE", 0)
     with (
         held("cameras.npz", "reconstruct", splat, "-o", tmp_path / "scene"),
         pytest.raises(SceneError, match="Another"),
     ):
         gs.reconstruct(splat, tmp_path / "scene")
-    monkeypatch.delattr("geosam3d.scene.building.import_splat")  # that stage was finished
+    monkeypatch.delattr("geosam3d.scene.build.import_splat")  # that stage was finished
     assert len(gs.reconstruct(splat, tmp_path / "scene").gaussians) == 3000
     assert not (tmp_path / "scene" / ".building").exists()
 

@@ -12,7 +12,7 @@ from geosam3d.core.camera import Camera
 from geosam3d.core.errors import InputError
 from geosam3d.synthetic import CONDITIONS, write_room
 from geosam3d.synthetic.capture import FILES, IGNORED
-from geosam3d.synthetic.catalogue import Item
+from geosam3d.synthetic.catalogue import Furnishing
 from geosam3d.synthetic.picture import photograph, silhouettes
 from geosam3d.synthetic.room import draw_room
 from geosam3d.synthetic.shell import draw_shell
@@ -85,7 +85,7 @@ def test_things_stand_in_the_room_and_not_in_each_other(condition):
         assert 7 <= len(items) <= 10
         low, high = bounds([solid for item in items for solid in item.solids])
         assert (low[:2] > room.low).all() and (high[:2] < room.high + 1e-9).all()
-        rolling = [Item("rolling", room.roll.at(time)) for time in np.linspace(0, 1, 6)] if room.roll else []
+        rolling = [Furnishing("rolling", room.roll.at(time)) for time in np.linspace(0, 1, 6)] if room.roll else []
         between = {(a, b): gap for (a, b), gap in gaps(items + rolling).items() if b not in rolling}
         assert min(between.values()) > -0.001
         touching = [(a.name, b.name) for (a, b), gap in between.items() if gap < 0.004 and b.name != "table"]

@@ -17,11 +17,11 @@ import numpy as np
 
 import geosam3d as gs
 from geosam3d.core.progress import silent
-from geosam3d.evaluate.data.finding import find_captures
+from geosam3d.evaluate.data.discover import find_captures
 from geosam3d.evaluate.data.generated import generated_rooms
 from geosam3d.evaluate.data.labelled import Labelled
 from geosam3d.objects.scores import FITTED, Decision, Scores
-from geosam3d.segment.confidence import LOW
+from geosam3d.segment.labels import LOW
 from geosam3d.synthetic import Condition
 from tools.score_examples import CORRECTIONS, Example, Trial
 from tools.score_fitting import GOOD, fit

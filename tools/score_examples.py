@@ -12,15 +12,13 @@ import numpy as np
 import geosam3d as gs
 from geosam3d.core.arrays import Array
 from geosam3d.evaluate.data.labelled import Labelled, Thing
+from geosam3d.evaluate.judges import ViewJudge
 from geosam3d.evaluate.studies import ABSENT
-from geosam3d.evaluate.views import ViewJudge
 from geosam3d.geometry.pixels import inset
-from geosam3d.objects.cues import Cues
 from geosam3d.objects.masks import LEAN
-from geosam3d.objects.scores import Decision, Scores
+from geosam3d.objects.scores import Cues, Decision, Scores
 from geosam3d.objects.visibility import PIXELS
 from geosam3d.render import rasterize
-from geosam3d.scene.catalogue import Catalogue
 
 FRAMES = 6  # of a capture, for prompts and for scoring alike
 DRAWN_CLICKS, DRAWN_BOXES, CORRECTED_CLICKS, CORRECTIONS = 4, 3, 3, 2  # for each object
@@ -58,9 +56,8 @@ class Trial:
 
     def __init__(self, labelled: Labelled, folder: Path, scores: Scores) -> None:
         self.labelled = labelled
-        self._catalogue = Catalogue.open(folder, "auto", None, None, None, None, lambda event: None)
-        self._recorder = self._catalogue.scores = Recorder(scores)
-        self._scene = gs.Scene(self._catalogue)
+        self._scene = gs.Scene.open(folder)
+        self._recorder = self._scene.indexer.scores = Recorder(scores)
         self._random = np.random.default_rng(0)
         self._frames = self._posed(labelled.prompt_frames)
         self._outline = lru_cache(64)(labelled.outline)
@@ -153,7 +150,7 @@ class Trial:
             yield Example(self.labelled.name, Decision.CONFIDENCE, seen[Decision.CONFIDENCE][0], iou)
 
     def _rows(self, selection: gs.Selection) -> Array:
-        return np.flatnonzero(self._catalogue.capture.nodes.mean(selection.mask) > 0.5)
+        return np.flatnonzero(self._scene.indexer.capture.nodes.mean(selection.mask) > 0.5)
 
     def _ious(self, options: Sequence[Array], meant: list[Thing]) -> Array:
         """Over the nodes, each as heavy as it is in the labelled frames. Selecting nothing is right if nothing is."""
@@ -167,7 +164,7 @@ class Trial:
     @cached_property
     def _lifted(self) -> dict[int, Array]:
         """Each node's rendering weight in each thing's labels, and under 0 in all that is labelled."""
-        nodes, ids, sums = self._catalogue.capture.nodes, [thing.id for thing in self.labelled.things], np.zeros(1)
+        nodes, ids, sums = self._scene.indexer.capture.nodes, [thing.id for thing in self.labelled.things], np.zeros(1)
         for frame in [*self._frames, *self._judge.cameras]:
             camera = self._scene.camera(frame).within(PIXELS // 2)
             masks = [~self._outline(frame, ids[0])[1], *(self._outline(frame, each)[0] for each in ids)]

@@ -8,7 +8,7 @@ import geosam3d.core.threads  # noqa: F401  (before NumPy loads)
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import GeoSamError
 from geosam3d.core.gaussians import Gaussians
-from geosam3d.core.progress import Notice, Progress, Snapshot
+from geosam3d.core.progress import Notice, Progress, Snapshot, Stage
 from geosam3d.core.prompts import Box, Box3D, Click, Lasso, Mask, Scribble, Text
 from geosam3d.core.report import QualityReport
 from geosam3d.core.selection import Selection
@@ -39,6 +39,7 @@ __all__ = [
     "Scribble",
     "Selection",
     "Snapshot",
+    "Stage",
     "Text",
     "read_splat",
     "reconstruct",

@@ -375,7 +375,7 @@ export interface components {
             /** Keep Minutes */
             keep_minutes: number | null;
             /** Exports */
-            exports: components["schemas"]["ExportKind"][];
+            exports: components["schemas"]["ExportChoice"][];
         };
         /** Crop */
         Crop: {
@@ -443,10 +443,10 @@ export interface components {
             can_redo: boolean;
             /** Touched */
             touched: string | null;
-            outline: components["schemas"]["Outline"] | null;
+            outline: components["schemas"]["OutlinePath"] | null;
         };
-        /** ExportKind */
-        ExportKind: {
+        /** ExportChoice */
+        ExportChoice: {
             /** Key */
             key: string;
             /** Label */
@@ -476,6 +476,18 @@ export interface components {
             action: "find";
             /** Text */
             text: string;
+        };
+        /**
+         * Framing
+         * @description How to show some Gaussians at first.
+         */
+        Framing: {
+            subject: components["schemas"]["Sphere"];
+            /** Up */
+            up: number[];
+            view: components["schemas"]["Viewpoint"];
+            /** Antialiased */
+            antialiased: boolean;
         };
         /** JobInfo */
         JobInfo: {
@@ -516,11 +528,11 @@ export interface components {
             /** Files */
             files: components["schemas"]["Upload"][] | "demo";
         };
-        /** Keyframe */
-        Keyframe: {
+        /** KeyframeInfo */
+        KeyframeInfo: {
             /** Frame */
             frame: number;
-            view: components["schemas"]["View"];
+            view: components["schemas"]["Viewpoint"];
         };
         /**
          * Mark
@@ -533,7 +545,7 @@ export interface components {
              */
             tool: "click" | "box" | "scribble" | "lasso";
             /** On */
-            on: number | components["schemas"]["View"];
+            on: number | components["schemas"]["Viewpoint"];
             /** Points */
             points: number[][];
             /** Positive */
@@ -572,8 +584,8 @@ export interface components {
             /** Touched */
             touched: string | null;
         };
-        /** Outline */
-        Outline: {
+        /** OutlinePath */
+        OutlinePath: {
             /** Path */
             path: string;
         };
@@ -595,7 +607,7 @@ export interface components {
         Preview: {
             /** Number */
             number: number;
-            stage: components["schemas"]["Stage"];
+            stage: components["schemas"]["Framing"];
         };
         /** Problem */
         Problem: {
@@ -676,8 +688,8 @@ export interface components {
             /** First Frame */
             first_frame: number;
             /** Keyframes */
-            keyframes: components["schemas"]["Keyframe"][];
-            stage: components["schemas"]["Stage"];
+            keyframes: components["schemas"]["KeyframeInfo"][];
+            stage: components["schemas"]["Framing"];
             report: components["schemas"]["QualityReport"] | null;
         };
         /** SetLevel */
@@ -705,18 +717,6 @@ export interface components {
             center: number[];
             /** Radius */
             radius: number;
-        };
-        /**
-         * Stage
-         * @description How to show some Gaussians at first.
-         */
-        Stage: {
-            subject: components["schemas"]["Sphere"];
-            /** Up */
-            up: number[];
-            view: components["schemas"]["View"];
-            /** Antialiased */
-            antialiased: boolean;
         };
         /** Step */
         Step: {
@@ -749,10 +749,10 @@ export interface components {
             size: number;
         };
         /**
-         * View
+         * Viewpoint
          * @description A pinhole camera, in the scene's coordinates.
          */
-        View: {
+        Viewpoint: {
             /** Eye */
             eye: number[];
             /** Forward */
@@ -1287,7 +1287,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Outline"];
+                    "application/json": components["schemas"]["OutlinePath"];
                 };
             };
             /** @description Client Error */

@@ -8,7 +8,8 @@ from pathlib import Path
 import geosam3d as gs
 from geosam3d.app.errors import Refusal
 from geosam3d.app.schema import Download, ExportRequest
-from geosam3d.app.uploads import safe_file_name
+from geosam3d.core.names import safe_file_name
+from geosam3d.export.kinds import Trait
 
 KEPT = 3
 
@@ -23,10 +24,9 @@ class Downloads:
         """One file: the export itself, or a ZIP of what has several parts."""
         if (kind := gs.EXPORT_KINDS.get(request.kind)) is None:
             raise Refusal(404, f"There is no export {request.kind!r}. Reload the page, and choose from its list.")
-        if (kind.folder or kind.key == "overlay") and request.stride < self._min_stride:
+        if Trait.PER_FRAME in kind.traits and request.stride < self._min_stride:
             raise Refusal(413, f"That is too many frames for this server. Take one in {self._min_stride}, or fewer.")
         stem = request.names[0] if len(request.names) == 1 else title
-        stem += "" if f".{kind.key}" == kind.suffix else f"-{kind.key}"
         download, notices = uuid.uuid4().hex, []
         folder = self._folder / download / "parts"
 
@@ -43,7 +43,7 @@ class Downloads:
                 del self._files[oldest := next(iter(self._files))]
                 shutil.rmtree(self._folder / oldest, ignore_errors=True)
             folder.mkdir(parents=True)
-            path = folder / safe_file_name(stem + (kind.suffix or ".zip")).removesuffix(".zip")
+            path = folder / safe_file_name(kind.file_name(stem) + ".zip" * kind.folder).removesuffix(".zip")
             try:
                 self._scene.export.write(
                     kind.key, request.names, path, upright=request.upright, stride=request.stride, listener=listen

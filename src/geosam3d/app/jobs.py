@@ -2,8 +2,6 @@
 
 import os
 import shutil
-import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,17 +13,57 @@ from geosam3d.app import worker
 from geosam3d.app.errors import Refusal
 from geosam3d.app.library import Library, new_id
 from geosam3d.app.notes import Notes
-from geosam3d.app.schema import JobInfo, JobRequest, Preview
+from geosam3d.app.schema import JobInfo, JobRequest, Preview, Step
 from geosam3d.app.settings import Settings
-from geosam3d.app.timeline import Timeline
 from geosam3d.app.uploads import SUFFIXES, Uploads
-from geosam3d.toolkit.processes import kill_tree
+from geosam3d.jobs.worker import POLL_SECONDS, Worker
 
+# Rough shares of a run. Only the time left depends on them, and it is scaled by the pace so far.
+_FITTING = {gs.Stage.TRACKING: 4, gs.Stage.MAPPING: 4, gs.Stage.DEPTH: 12, gs.Stage.FITTING: 40}
+_IMPORTING = {gs.Stage.IMPORTING: 5}
+_INDEXING = {gs.Stage.OBJECTS: 40}
+_MIN_SHARE_TO_GUESS = 0.1
 SILENT_UPLOAD_SECONDS = 120
 _CRASHED = "The reconstruction stopped, perhaps for lack of memory. Try the draft quality, or less footage."
 
 
-class Job:
+class Timeline:
+    def __init__(self, fitted: bool) -> None:
+        self._costs = (_FITTING if fitted else _IMPORTING) | _INDEXING
+        self._shares: dict[str, float] = dict.fromkeys(self._costs, 0.0)
+        self._start: float | None = None
+        self._end: float | None = None
+
+    def start(self) -> None:
+        self._start = time.monotonic()
+
+    def advance(self, progress: gs.Progress) -> None:
+        if progress.stage in self._shares:
+            names = list(self._shares)
+            self._shares.update(dict.fromkeys(names[: names.index(progress.stage)], 1.0))
+            self._shares[progress.stage] = max(self._shares[progress.stage], progress.done / max(progress.total, 1))
+
+    def finish(self) -> None:
+        self._shares, self._end = dict.fromkeys(self._shares, 1.0), time.monotonic()
+
+    @property
+    def steps(self) -> list[Step]:
+        return [Step(name=name, share=share) for name, share in self._shares.items()]
+
+    @property
+    def share(self) -> float:
+        return sum(cost * self._shares[name] for name, cost in self._costs.items()) / sum(self._costs.values())
+
+    @property
+    def seconds(self) -> float:
+        return 0.0 if self._start is None else (self._end or time.monotonic()) - self._start
+
+    @property
+    def seconds_left(self) -> float | None:
+        return self.seconds * (1 / self.share - 1) if self.share >= _MIN_SHARE_TO_GUESS else None
+
+
+class Build:
     """Works in a scratch folder. The library gets the scene only when it is whole."""
 
     def __init__(self, request: JobRequest, library: Library, scratch: Path, settings: Settings) -> None:
@@ -33,22 +71,21 @@ class Job:
         self.folder = scratch / self.id
         files = request.files
         self.uploads = None if files == "demo" else Uploads(self.folder / "upload", files, settings.limits)
-        self._order = worker.Order(
+        self._spec = worker.BuildSpec(
             source=self.uploads.source if self.uploads else gs.DEMO_CLIP,
             scene=self.folder / "scene",
             previews=self.folder,
             preset=request.preset,
             device=settings.device,
             sam=settings.sam,
-            server=os.getpid(),
         )
         self.folder.mkdir()
         self.state: Literal["uploading", "queued", "running", "done", "failed"] = "uploading"
-        self.timeline = Timeline(fitted=self._order.source.suffix.lower() not in SUFFIXES["splat"])
+        self.timeline = Timeline(fitted=self._spec.source.suffix.lower() not in SUFFIXES["splat"])
         self.preview: Preview | None = None
         self.notices: list[str] = []
         self.error: str | None = None
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: Worker | None = None
         self._lock = threading.Lock()
 
     @property
@@ -60,13 +97,12 @@ class Job:
             with self._lock:
                 if self.state != "queued":
                     return
-                command = [sys.executable, "-P", "-m", worker.__name__]
-                process = self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+                process = self._process = Worker(worker.__name__, self._spec)
                 self.state = "running"
                 self.timeline.start()
-            self._follow(process)
+            status = self._follow(process)
             with self._lock:
-                if self.state == "running" and process.returncode == 0:
+                if self.state == "running" and status == 0:
                     self._publish()
         except (OSError, gs.GeoSamError) as error:
             self.error = self.error or f"The scene could not be saved: {error}"
@@ -78,18 +114,17 @@ class Job:
         with self._lock:
             if self.is_pending:
                 self.state, self.error = "failed", reason
-            if self._process and self._process.poll() is None:
-                kill_tree(self._process.pid)
-                self._process.wait()
+            if self._process:
+                self._process.stop()
 
-    def _follow(self, process: subprocess.Popen[bytes]) -> None:
-        assert process.stdin and process.stdout
-        with process:
-            process.stdin.write(self._order.model_dump_json().encode())
-            process.stdin.close()
-            for line in process.stdout:
-                if line.startswith(worker.PREFIX.encode()) and line.endswith(b"\n"):
-                    self._note(worker.Report.model_validate_json(line[len(worker.PREFIX) :]))
+    def _follow(self, process: Worker) -> int:
+        while True:
+            reports, status = process.poll()
+            for report in reports:
+                self._note(worker.Report.model_validate_json(report))
+            if status is not None:
+                return status
+            time.sleep(POLL_SECONDS)
 
     def _note(self, report: worker.Report) -> None:
         if report.progress:
@@ -106,52 +141,52 @@ class Job:
         return message
 
     def _publish(self) -> None:
-        Notes(title=self.title).write(self._order.scene)
+        Notes(title=self.title).write(self._spec.scene)
         self.library.root.mkdir(parents=True, exist_ok=True)
-        self._order.scene.rename(self.library.root / self.id)
+        self._spec.scene.rename(self.library.root / self.id)
         self.timeline.finish()
         self.state = "done"
 
 
-class Jobs:
+class BuildQueue:
     def __init__(self, scratch: Path, settings: Settings) -> None:
         self._scratch, self._settings = scratch, settings
-        self._jobs: dict[str, Job] = {}
+        self._jobs: dict[str, Build] = {}
         self._runner = ThreadPoolExecutor(1)
         self._lock = threading.RLock()
 
-    def of(self, library: Library) -> list[Job]:
+    def of(self, library: Library) -> list[Build]:
         return [job for job in list(self._jobs.values()) if job.library == library]
 
-    def get(self, library: Library, job_id: str) -> Job:
+    def get(self, library: Library, job_id: str) -> Build:
         if (job := self._jobs.get(job_id)) is None or job.library != library:
             raise Refusal(404, "This reconstruction is gone: it was cancelled, or the app restarted. Start it again.")
         return job
 
-    def create(self, library: Library, request: JobRequest) -> Job:
+    def create(self, library: Library, request: JobRequest) -> Build:
         with self._lock:
             self._check_room(library, request)
-            job = Job(request, library, self._scratch, self._settings)
+            job = Build(request, library, self._scratch, self._settings)
             for failed in [other for other in self.of(library) if other.state == "failed"][:-2]:
                 self.discard(failed)
             self._jobs[job.id] = job
             self.queue_if_ready(job)
             return job
 
-    def queue_if_ready(self, job: Job) -> None:
+    def queue_if_ready(self, job: Build) -> None:
         with self._lock:
             if job.state == "uploading" and (job.uploads is None or job.uploads.complete):
                 job.state = "queued"
                 self._jobs[job.id] = self._jobs.pop(job.id)  # the table's order is the queue's
                 self._runner.submit(job.run)
 
-    def discard(self, job: Job) -> None:
+    def discard(self, job: Build) -> None:
         with self._lock:
             job.stop("It was cancelled.")
             self._jobs.pop(job.id, None)
         shutil.rmtree(job.folder, ignore_errors=True)
 
-    def describe(self, job: Job) -> JobInfo:
+    def describe(self, job: Build) -> JobInfo:
         waiting = [other for other in list(self._jobs.values()) if other.state in ("queued", "running")]
         return JobInfo(
             id=job.id,

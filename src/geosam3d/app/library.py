@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import secrets
 import shutil
 from dataclasses import dataclass
@@ -12,8 +11,9 @@ import geosam3d as gs
 from geosam3d.app.errors import Refusal
 from geosam3d.app.notes import Notes
 from geosam3d.app.schema import SceneCard
+from geosam3d.core.names import MANIFEST, hyphenated
 
-MANIFEST, LINK = "scene.json", ".link"
+LINK = ".link"
 
 
 @dataclass(frozen=True)
@@ -71,4 +71,4 @@ def title_of(folder: Path) -> str:
 
 
 def _slug(title: str) -> str:
-    return re.sub("[^a-z0-9]+", "-", title.lower())[:30].strip("-") or "scene"
+    return hyphenated(title, ascii_only=True)[:30].strip("-") or "scene"

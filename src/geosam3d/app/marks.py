@@ -6,15 +6,15 @@ import cv2
 import numpy as np
 
 import geosam3d as gs
-from geosam3d.app.schema import Level, Mark, Pin, View
-from geosam3d.app.staging import camera_of, sample, vector
+from geosam3d.app.schema import Level, Mark, Pin, Viewpoint
+from geosam3d.app.viewer import camera_of, sample, vector
 
 Pointing = gs.Click | gs.Box | gs.Scribble
 _STROKE, _PIN = 0.012, 0.02  # of the picture's shorter side
 
 
 def read_mark(scene: "gs.Scene", mark: Mark) -> Pointing | gs.Lasso:
-    frame = camera_of(mark.on) if isinstance(mark.on, View) else mark.on
+    frame = camera_of(mark.on) if isinstance(mark.on, Viewpoint) else mark.on
     camera = _camera(scene, frame)
     size = np.array([camera.width, camera.height])
     points = np.minimum(np.array(mark.points) * size, size - 0.01)

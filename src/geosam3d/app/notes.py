@@ -1,13 +1,12 @@
 """What only the app keeps about a scene, in the scene's app.json."""
 
-import uuid
 from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel, ValidationError
 
-import geosam3d as gs
 from geosam3d.app.schema import Color, Level
+from geosam3d.toolkit import replacing
 
 FILE = "app.json"
 
@@ -31,11 +30,5 @@ class Notes(BaseModel):
             return cls()
 
     def write(self, scene: Path) -> None:
-        draft = scene / f".{uuid.uuid4().hex}.partial"
-        try:
+        with replacing(scene / FILE) as draft:
             draft.write_text(self.model_dump_json(indent=1), encoding="utf-8")
-            draft.replace(scene / FILE)
-        except OSError as error:
-            raise gs.GeoSamError(
-                f"Cannot save in {scene}: {error.strerror}. Check its permissions and the free space."
-            ) from error

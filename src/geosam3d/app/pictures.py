@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 import geosam3d as gs
-from geosam3d.app.staging import bounds, sample
+from geosam3d.app.viewer import bounds, sample
 
 FRAME_PIXELS, OUTLINE_PIXELS, COVER_PIXELS = 1280 * 720, 800 * 600, 480 * 360
 THUMBNAIL_SIDE = 112

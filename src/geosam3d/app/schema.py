@@ -30,7 +30,7 @@ class Problem(Message):
     message: str
 
 
-class ExportKind(Message):
+class ExportChoice(Message):
     key: str
     label: str
     suffix: str  # empty for a folder, which is sent as a ZIP
@@ -41,10 +41,10 @@ class Config(Message):
     upload_megabytes: int
     presets: list[Preset]
     keep_minutes: float | None
-    exports: list[ExportKind]
+    exports: list[ExportChoice]
 
 
-class View(Message):
+class Viewpoint(Message):
     """A pinhole camera, in the scene's coordinates."""
 
     eye: Vector
@@ -59,12 +59,12 @@ class Sphere(Message):
     radius: float
 
 
-class Stage(Message):
+class Framing(Message):
     """How to show some Gaussians at first."""
 
     subject: Sphere
     up: Vector
-    view: View
+    view: Viewpoint
     antialiased: bool
 
 
@@ -75,9 +75,9 @@ class SceneCard(Message):
     linked: bool  # whether it lies outside the library, so that removing it deletes nothing
 
 
-class Keyframe(Message):
+class KeyframeInfo(Message):
     frame: int
-    view: View
+    view: Viewpoint
 
 
 class SceneInfo(Message):
@@ -85,8 +85,8 @@ class SceneInfo(Message):
     gaussians: int
     frames: int
     first_frame: int
-    keyframes: list[Keyframe]
-    stage: Stage
+    keyframes: list[KeyframeInfo]
+    stage: Framing
     report: gs.QualityReport | None
 
 
@@ -94,7 +94,7 @@ class Mark(Message):
     """Something drawn on a source frame, or on a view of the 3D scene."""
 
     tool: Literal["click", "box", "scribble", "lasso"]
-    on: int | View
+    on: int | Viewpoint
     points: Annotated[list[Point], Field(min_length=1, max_length=5000)]
     positive: bool
 
@@ -195,12 +195,12 @@ class EditRequest(Message):
     frame: int | None = None  # that the page shows
 
 
-class Outline(Message):
+class OutlinePath(Message):
     path: str  # SVG path data, in a square of side 1000 that is stretched over the picture
 
 
 class Edited(Objects):
-    outline: Outline | None  # of the touched object in the request's frame, which saves the page a round trip
+    outline: OutlinePath | None  # of the touched object in the request's frame, which saves the page a round trip
 
 
 class ExportRequest(Message):
@@ -235,7 +235,7 @@ class Step(Message):
 
 class Preview(Message):
     number: int
-    stage: Stage
+    stage: Framing
 
 
 class JobInfo(Message):

@@ -25,7 +25,7 @@ from geosam3d.app.library import Library
 from geosam3d.app.routes import jobs, scenes, shelf
 from geosam3d.app.schema import Problem
 from geosam3d.app.settings import Settings
-from geosam3d.app.studio import Studio
+from geosam3d.app.state import ServerState
 
 PAGE = Path(__file__).parent / "static"
 USUAL_PORT = 7861
@@ -34,11 +34,11 @@ USUAL_PORT = 7861
 def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        app.state.studio = Studio(settings)
+        app.state.state = ServerState(settings)
         try:
             yield
         finally:
-            app.state.studio.close()
+            app.state.state.close()
 
     async def explain(request: Request, error: Exception) -> JSONResponse:
         status, message = _in_plain_words(error)

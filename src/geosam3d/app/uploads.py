@@ -1,6 +1,5 @@
 """The files that a scene is made from, on their way to disk."""
 
-import re
 import shutil
 import time
 from collections.abc import AsyncIterable
@@ -12,6 +11,7 @@ import anyio
 from geosam3d.app.errors import Refusal
 from geosam3d.app.schema import Upload
 from geosam3d.app.settings import Limits
+from geosam3d.core.names import safe_file_name
 
 # Formats that name other files, such as camera sets, are left to the command line: a server must not follow those.
 SUFFIXES: dict[Literal["video", "photo", "splat"], list[str]] = {
@@ -57,14 +57,6 @@ class Uploads:
         if left:
             raise Refusal(400, f"Only a part of {path.name} arrived. Start the upload again.")
         self._missing.discard(index)
-
-
-def safe_file_name(name: str) -> str:
-    """A name that every file system takes as one visible file, and that sorts as `name` does."""
-    path = PurePosixPath(re.sub(r'[\x00-\x1f\x7f<>:"/\\|?*]|^[.\s]', "_", name))
-    stem = path.stem.encode(errors="replace")[:180].decode(errors="ignore")
-    reserved = re.match(r"(?i)(con|prn|aux|nul|com\d|lpt\d)\s*(\.|$)", stem)
-    return f"{'_' if reserved else ''}{stem}{path.suffix}"
 
 
 def _check(files: list[Upload], limits: Limits) -> None:

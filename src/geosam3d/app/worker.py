@@ -1,8 +1,8 @@
 """The process that runs one reconstruction, so that it can be killed and never holds the server up."""
 
 import sys
-import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
@@ -10,27 +10,23 @@ from pydantic import BaseModel
 
 import geosam3d as gs
 from geosam3d.app.schema import Preset, Preview
-from geosam3d.app.staging import stage_of_snapshot, write_for_display
-from geosam3d.toolkit.processes import live_only_with
+from geosam3d.app.viewer import framing_of_snapshot, write_for_display
+from geosam3d.jobs.worker import start_work
 
 PREVIEW_SECONDS = 3
 PREVIEW_BYTES = 8_000_000
-PREFIX = "@geosam3d "  # libraries print too
 
 
-class Order(BaseModel):
+class BuildSpec(BaseModel):
     source: Path
     scene: Path
     previews: Path
     preset: Preset
     device: str
     sam: str | None
-    server: int  # process id
 
 
 class Report(BaseModel):
-    """One line of the worker's output."""
-
     progress: gs.Progress | None = None
     notice: str | None = None
     preview: Preview | None = None
@@ -42,13 +38,9 @@ def preview_path(folder: Path, number: int) -> Path:
 
 
 class _Reporter:
-    def __init__(self, previews: Path) -> None:
-        self._previews, self._count, self._due, self._lock = previews, 0, 0.0, threading.Lock()
-
-    def send(self, report: Report) -> None:
-        with self._lock:
-            sys.stdout.buffer.write(f"\n{PREFIX}{report.model_dump_json()}\n".encode())
-            sys.stdout.buffer.flush()
+    def __init__(self, previews: Path, send: Callable[[Report], None]) -> None:
+        self._previews, self.send = previews, send
+        self._count, self._due = 0, 0.0
 
     def __call__(self, event: gs.Progress | gs.Notice | gs.Snapshot) -> None:
         if isinstance(event, gs.Progress):
@@ -58,20 +50,18 @@ class _Reporter:
         elif time.monotonic() >= self._due:
             self._count, self._due = self._count + 1, time.monotonic() + PREVIEW_SECONDS
             write_for_display(preview_path(self._previews, self._count), event.gaussians, PREVIEW_BYTES)
-            self.send(Report(preview=Preview(number=self._count, stage=stage_of_snapshot(event.gaussians))))
+            self.send(Report(preview=Preview(number=self._count, stage=framing_of_snapshot(event.gaussians))))
 
 
 def main() -> None:
-    order = Order.model_validate_json(sys.stdin.buffer.read())
-    live_only_with(order.server)
+    given, send = start_work()
+    spec = BuildSpec.model_validate_json(given)
     process = psutil.Process()
     # Clicks in other scenes go first.
     process.nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", None) or max(process.nice(), 10))
-    reporter = _Reporter(order.previews)
+    reporter = _Reporter(spec.previews, send)
     try:
-        gs.reconstruct(
-            order.source, order.scene, preset=order.preset, device=order.device, sam=order.sam, listener=reporter
-        )
+        gs.reconstruct(spec.source, spec.scene, preset=spec.preset, device=spec.device, sam=spec.sam, listener=reporter)
     except gs.GeoSamError as error:
         reporter.send(Report(error=str(error)))
         sys.exit(1)

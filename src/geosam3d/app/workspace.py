@@ -10,13 +10,13 @@ from weakref import WeakKeyDictionary, finalize
 import geosam3d as gs
 from geosam3d.app import pictures, schema
 from geosam3d.app.downloads import Downloads
-from geosam3d.app.editing import Editor, twin_of
+from geosam3d.app.edits import Editor, twin_of
 from geosam3d.app.errors import Refusal
-from geosam3d.app.ledger import STALE, Entry, Ledger, key_of
+from geosam3d.app.history import STALE, History, SavedObject, key_of
 from geosam3d.app.library import title_of
 from geosam3d.app.marks import pin_of
 from geosam3d.app.settings import Limits
-from geosam3d.app.staging import bounds, stage_of_scene, view_of, write_for_display
+from geosam3d.app.viewer import bounds, framing_of_scene, view_of, write_for_display
 
 DISPLAY_BYTES = 250_000_000
 
@@ -24,7 +24,7 @@ DISPLAY_BYTES = 250_000_000
 class Workspace:
     def __init__(self, scene: "gs.Scene", scratch: Path, limits: Limits) -> None:
         self.scene, self.frames, self._max_objects = scene, pictures.Frames(scene), limits.objects
-        self._ledger = Ledger(scene)
+        self._history = History(scene)
         self._editing, self._preparing, self._listing, self._writing = (threading.Lock() for _ in range(4))
         self._inventory: dict[str, gs.Item] = {}
         self._is_named: bool | None = None
@@ -41,8 +41,10 @@ class Workspace:
             gaussians=len(scene.gaussians),
             frames=scene.frame_count,
             first_frame=first,
-            keyframes=[schema.Keyframe(frame=frame, view=view_of(scene.camera(frame))) for frame in scene.keyframes],
-            stage=stage_of_scene(scene, first),
+            keyframes=[
+                schema.KeyframeInfo(frame=frame, view=view_of(scene.camera(frame))) for frame in scene.keyframes
+            ],
+            stage=framing_of_scene(scene, first),
             report=scene.report,
         )
 
@@ -58,26 +60,26 @@ class Workspace:
 
     def objects(self) -> schema.Objects:
         with self._editing:
-            self._ledger.refresh()
+            self._history.refresh()
             return self._objects(None)
 
     def edit(self, request: schema.EditRequest) -> schema.Objects:
         with self._editing:
-            ledger, edit = self._ledger, request.edit
-            if request.revision != ledger.revision:
+            history, edit = self._history, request.edit
+            if request.revision != history.revision:
                 raise Refusal(409, STALE)
             if isinstance(edit, schema.Travel):
-                before = ledger.entries
-                ledger.travel(
-                    *((ledger.past, ledger.future) if edit.action == "undo" else (ledger.future, ledger.past))
+                before = history.entries
+                history.travel(
+                    *((history.past, history.future) if edit.action == "undo" else (history.future, history.past))
                 )
-                changed = (name for name, entry in ledger.entries.items() if before.get(name) is not entry)
+                changed = (name for name, entry in history.entries.items() if before.get(name) is not entry)
                 return self._objects(next(changed, None))
-            editor = Editor(self.scene, ledger.entries, self._suggested)
+            editor = Editor(self.scene, history.entries, self._suggested)
             editor.apply(edit)
             if self._max_objects is not None and len(editor.entries) > self._max_objects:
                 raise Refusal(429, f"A scene can hold {self._max_objects} objects here. Delete some first.")
-            ledger.commit(editor.entries)
+            history.commit(editor.entries)
             return self._objects(editor.touched)
 
     def suggestions(self, names: bool) -> list[schema.Suggestion]:
@@ -90,12 +92,12 @@ class Workspace:
         return [
             schema.Suggestion(key=key, label=item.label, bounds=self._bounds_of(item.selection))
             for key, item in self._inventory.items()
-            if twin_of(item.selection, self._ledger.entries) is None
+            if twin_of(item.selection, self._history.entries) is None
         ]
 
     def selection(self, key: str) -> gs.Selection:
         """An object's or a suggestion's mask. A page may still be asking for one that an edit has just replaced."""
-        for entries in (self._ledger.entries, *list(self._ledger.past), *list(self._ledger.future)):
+        for entries in (self._history.entries, *list(self._history.past), *list(self._history.future)):
             for entry in entries.values():
                 if entry.key == key:
                     return entry.selection
@@ -107,16 +109,16 @@ class Workspace:
         return self._inventory[key]
 
     def _objects(self, touched: str | None) -> schema.Objects:
-        ledger = self._ledger
+        history = self._history
         return schema.Objects(
-            revision=ledger.revision,
-            objects=[self._describe_object(name, entry) for name, entry in ledger.entries.items()],
-            can_undo=bool(ledger.past),
-            can_redo=bool(ledger.future),
+            revision=history.revision,
+            objects=[self._describe_object(name, entry) for name, entry in history.entries.items()],
+            can_undo=bool(history.past),
+            can_redo=bool(history.future),
             touched=touched,
         )
 
-    def _describe_object(self, name: str, entry: Entry) -> schema.ObjectInfo:
+    def _describe_object(self, name: str, entry: SavedObject) -> schema.ObjectInfo:
         selection = entry.selection
         return schema.ObjectInfo(
             name=name,

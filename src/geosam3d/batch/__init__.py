@@ -1,7 +1,7 @@
 """Many captures and their prompts in one run, on this machine or on a Ray cluster."""
 
 from geosam3d.batch.manifest import read_manifest
-from geosam3d.batch.results import JobResult, ObjectResult, Summary
-from geosam3d.batch.running import run_batch
+from geosam3d.batch.scheduler import run_batch
+from geosam3d.batch.task import JobResult, ObjectResult, Summary
 
 __all__ = ["JobResult", "ObjectResult", "Summary", "read_manifest", "run_batch"]

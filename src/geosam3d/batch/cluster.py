@@ -13,9 +13,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import geosam3d as gs
-from geosam3d.batch.attempts import POLL_SECONDS, LocalAttempt
-from geosam3d.batch.order import Order
-from geosam3d.batch.results import Outcome
+from geosam3d.batch.attempts import LocalAttempt
+from geosam3d.batch.task import Outcome, Task
+from geosam3d.jobs.worker import POLL_SECONDS
 
 USUAL_CPUS = 4  # for each job
 CONNECT_SECONDS, ANSWER_SECONDS, STOP_SECONDS = 10, 120, 15
@@ -34,15 +34,15 @@ class Cluster:
                 "add a machine."
             )
         self._check_machines([node for node in ray.nodes() if sizes.get(node["NodeID"], 0) >= self.cpus])
-        self._task = ray.remote(num_cpus=self.cpus, max_retries=0)(_attempt_here)  # the batch counts the retries
+        self._remote = ray.remote(num_cpus=self.cpus, max_retries=0)(_attempt_here)  # the batch counts the retries
         self._stopped: list[Any] = []
 
-    def start(self, order: Order) -> "RayAttempt":
-        gpus = int(order.tools.device == "cuda")
+    def start(self, task: Task) -> "RayAttempt":
+        gpus = int(task.tools.device == "cuda")
         if gpus and not self._ray.cluster_resources().get("GPU"):
             raise gs.GeoSamError("The cluster has no GPU. Add one, or choose the device cpu.")
-        task = self._task.options(num_gpus=gpus).remote(order.model_dump_json(), *self._needs)
-        return RayAttempt(self._ray, task, order, self._stopped)
+        call = self._remote.options(num_gpus=gpus).remote(task.model_dump_json(), *self._needs)
+        return RayAttempt(self._ray, call, task, self._stopped)
 
     def wait_until_stopped(self) -> None:
         if self._stopped:
@@ -64,20 +64,20 @@ class Cluster:
 
 
 class RayAttempt:
-    def __init__(self, ray: Any, task: Any, order: Order, stopped: list[Any]) -> None:
-        self._ray, self._task, self._order, self._stopped = ray, task, order, stopped
+    def __init__(self, ray: Any, call: Any, task: Task, stopped: list[Any]) -> None:
+        self._ray, self._call, self._task, self._stopped = ray, call, task, stopped
 
     def poll(self) -> Outcome | None:
-        if not self._ray.wait([self._task], timeout=0)[0]:
+        if not self._ray.wait([self._call], timeout=0)[0]:
             return None
         try:
-            return Outcome.model_validate_json(self._ray.get(self._task))
+            return Outcome.model_validate_json(self._ray.get(self._call))
         except self._ray.exceptions.RayError as error:
-            return self._order.failure(f"Ray lost the job: {_cause(error)}", worth_retrying=True)
+            return self._task.failure(f"Ray lost the job: {_cause(error)}", worth_retrying=True)
 
     def stop(self) -> None:
-        self._ray.cancel(self._task)
-        self._stopped.append(self._task)
+        self._ray.cancel(self._call)
+        self._stopped.append(self._call)
 
 
 @contextmanager
@@ -124,11 +124,11 @@ def what_is_lacking(release: str, witness: str) -> str | None:
     return f"does not see {Path(witness).parent}. Mount the output and the captures at the same paths on every machine."
 
 
-def _attempt_here(order_json: str, release: str, witness: str) -> str:
-    order = Order.model_validate_json(order_json)
+def _attempt_here(task_json: str, release: str, witness: str) -> str:
+    task = Task.model_validate_json(task_json)
     if lack := what_is_lacking(release, witness):  # the machine may have joined since the check
-        return order.failure(f"The machine {socket.gethostname()} {lack}", worth_retrying=True).model_dump_json()
-    attempt = LocalAttempt(order)
+        return task.failure(f"The machine {socket.gethostname()} {lack}", worth_retrying=True).model_dump_json()
+    attempt = LocalAttempt(task)
     try:
         while (outcome := attempt.poll()) is None:
             time.sleep(POLL_SECONDS)

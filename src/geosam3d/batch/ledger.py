@@ -3,7 +3,6 @@
 A thing is listed before it is written, so a job can be killed at any point.
 """
 
-import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib.metadata import version
@@ -13,9 +12,9 @@ from typing import Any, Self
 from pydantic import BaseModel, ValidationError
 
 import geosam3d as gs
-from geosam3d.batch.order import Order
-from geosam3d.batch.results import JobResult
-from geosam3d.toolkit import digest, is_clutter, replacing
+from geosam3d.batch.task import JobResult, Task
+from geosam3d.core.names import digest, file_digest, is_clutter
+from geosam3d.toolkit import replacing
 
 FILE = ".batch.json"
 
@@ -25,7 +24,7 @@ class ObjectRecord(BaseModel):
     pictures: str = ""
     segmenter: str = ""
     paths: list[Path] = []  # of the pictures
-    written: list[str] = []  # fingerprints of the selections that the batch saved
+    written: list[str] = []  # keys of the selections that the batch saved
 
 
 class ExportRecord(BaseModel):
@@ -42,22 +41,18 @@ class Ledger(BaseModel):
     result: JobResult | None = None
 
     @classmethod
-    def read(cls, order: Order) -> Self:
+    def read(cls, task: Task) -> Self:
         """With no ledger, everything in the folder counts as the user's."""
         with suppress(OSError, ValidationError):
-            return cls.model_validate_json((order.folder / FILE).read_bytes())
+            return cls.model_validate_json((task.folder / FILE).read_bytes())
         return cls()
 
-    def write(self, order: Order) -> None:
-        with replacing(order.folder / FILE) as draft:
+    def write(self, task: Task) -> None:
+        with replacing(task.folder / FILE) as draft:
             draft.write_text(self.model_dump_json(), encoding="utf-8")
 
     def wrote(self, name: str, selection: gs.Selection) -> bool:
-        return name in self.objects and fingerprint(selection) in self.objects[name].written
-
-
-def fingerprint(selection: gs.Selection) -> str:
-    return digest(selection.scene_key, hashlib.sha256(selection.probability.astype("<f4").tobytes()).hexdigest())
+        return name in self.objects and selection.key in self.objects[name].written
 
 
 def files(path: Path) -> dict[str, Path]:
@@ -69,53 +64,49 @@ def files(path: Path) -> dict[str, Path]:
 
 def contents(path: Path) -> dict[str, str]:
     """A digest of each file, which unlike a date survives a copy."""
-    found = {}
-    for name, each in files(path).items():
-        with each.open("rb") as file:
-            found[name] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
-    return found
+    return {name: file_digest(each) for name, each in files(path).items()}
 
 
-def source_state(order: Order) -> str:
+def source_state(task: Task) -> str:
     """Blank where that cannot be told quickly: given only cameras, the reconstruction looks round them for photos."""
-    job = order.job
+    job = task.job
     try:
         is_model = job.source.suffix.lower() in (".json", ".txt", ".bin") or any(job.source.glob("cameras.[bt]*"))
-        if (is_model or job.cameras) and not (job.images or order.source_is_scene):
+        if (is_model or job.cameras) and not (job.images or task.source_is_scene):
             return ""
-        paths = [] if order.source_is_scene else [job.source, job.cameras, job.images]
-        return digest(_stamps(filter(None, paths)), job.preset, job.hold_out, job.up, order.tools.depth_prior)
+        paths = [] if task.source_is_scene else [job.source, job.cameras, job.images]
+        return digest(_stamps(filter(None, paths)), job.preset, job.hold_out, job.up, task.tools.depth_prior)
     except OSError:  # the reconstruction will say why
         return ""
 
 
-def input_state(order: Order, scene: "gs.Scene") -> str:
+def input_state(task: Task, scene: "gs.Scene") -> str:
     """Like `job_state`, for what the job only reads."""
-    pictures = [path for prompts in order.job.objects.values() for path in prompts.pictures]
-    settings = order.job.model_dump_json(), order.tools.siglip, version("geosam3d")
-    return digest(settings, source_state(order), _stamps(pictures), scene.segmenter_key)
+    pictures = [path for prompts in task.job.objects.values() for path in prompts.pictures]
+    settings = task.job.model_dump_json(), task.tools.siglip, version("geosam3d")
+    return digest(settings, source_state(task), _stamps(pictures), scene.segmenter_key)
 
 
-def scene_state(order: Order, inputs: str) -> str:
+def scene_state(task: Task, inputs: str) -> str:
     """Adds the scene's files to the `input_state`."""
-    return digest(inputs, _stamps(each for each in sorted(order.scene_folder.iterdir()) if each.name != "cache"))
+    return digest(inputs, _stamps(each for each in sorted(task.scene_folder.iterdir()) if each.name != "cache"))
 
 
-def job_state(order: Order, scene: str) -> str:
+def job_state(task: Task, scene: str) -> str:
     """Adds the exports to the `scene_state`, and so changes with anything that could call for work.
 
     It reads only sizes and dates, so hundreds are quick.
     """
-    return digest(scene, _stamps(order.folder / path for _, path, _ in order.job.outputs()))
+    return digest(scene, _stamps(task.folder / path for _, path, _ in task.job.outputs()))
 
 
-def settled_result(order: Order, plugins: dict[str, Any]) -> JobResult | None:
+def settled_result(task: Task, plugins: dict[str, Any]) -> JobResult | None:
     """The last result, if nothing has changed since."""
-    ledger = Ledger.read(order)
+    ledger = Ledger.read(task)
     with suppress(Exception):  # the job itself will meet the same fault, and report it
-        if ledger.settled and source_state(order):
-            inputs = input_state(order, order.open_scene(device="cpu", **plugins))
-            return ledger.result if ledger.settled == job_state(order, scene_state(order, inputs)) else None
+        if ledger.settled and source_state(task):
+            inputs = input_state(task, task.open_scene(device="cpu", **plugins))
+            return ledger.result if ledger.settled == job_state(task, scene_state(task, inputs)) else None
     return None
 
 

@@ -11,15 +11,17 @@ import yaml
 from pydantic import ValidationError
 
 import geosam3d as gs
-from geosam3d.batch.schema import Export, Job, Prompts, Settings, given
-from geosam3d.batch.sheet import Draft, read_sheet
+from geosam3d.batch.schema import Export, Job, JobSettings, Prompts, given
+from geosam3d.batch.sheet import RawJob, read_sheet
 from geosam3d.batch.yaml_text import read_yaml, without_repeats
-from geosam3d.toolkit import as_path, printable, unquoted
+from geosam3d.core.arguments import unquoted
+from geosam3d.core.names import printable
+from geosam3d.toolkit import as_path
 
 MOST_PROBLEMS = 30  # that are listed
 SHEETS = (".csv", ".tsv")
 _SECTIONS = ("captures", "defaults")
-S = TypeVar("S", bound=Settings)
+S = TypeVar("S", bound=JobSettings)
 
 
 def read_manifest(
@@ -36,7 +38,7 @@ def read_manifest(
         raise gs.GeoSamError(f"The manifest {path} cannot be used: {error}") from error
     folder = path.absolute().parent
     shared = [
-        _checked(Settings, Draft(place, entry), {}, folder, problems)
+        _checked(JobSettings, RawJob(place, entry), {}, folder, problems)
         for place, entry in (("defaults", defaults), ("the options", overrides))
     ]
     defaults = given(defaults) | given(overrides) if all(shared) else {}
@@ -67,7 +69,7 @@ def _text(path: Path) -> str:
         raise gs.GeoSamError("It is not UTF-8 text. Save it as UTF-8; in Excel, choose CSV UTF-8.") from error
 
 
-def _tree(text: str, path: Path) -> tuple[Any, list[Draft]]:
+def _tree(text: str, path: Path) -> tuple[Any, list[RawJob]]:
     try:
         is_json = path.suffix.lower() == ".json"
         tree = json.loads(text, object_pairs_hook=without_repeats) if is_json else read_yaml(text, _SECTIONS)
@@ -83,11 +85,11 @@ def _tree(text: str, path: Path) -> tuple[Any, list[Draft]]:
     for number, entry in enumerate(tree["captures"], 1):
         entry = {"source": entry} if isinstance(entry, str) else entry
         source = f" ({entry['source']})" if isinstance(entry, dict) and "source" in entry else ""
-        drafts.append(Draft(f"capture {number}{source}", entry))
+        drafts.append(RawJob(f"capture {number}{source}", entry))
     return tree.get("defaults") or {}, drafts
 
 
-def _checked(kind: type[S], draft: Draft, defaults: dict[str, Any], folder: Path, problems: list[str]) -> S | None:
+def _checked(kind: type[S], draft: RawJob, defaults: dict[str, Any], folder: Path, problems: list[str]) -> S | None:
     try:
         if not isinstance(draft.entry, dict):
             raise ValueError("It must be a mapping of keys to values.")
@@ -108,7 +110,7 @@ def _default_name(source: str) -> str:
     return re.sub(r"(?<=[^/])\.\d?[A-Za-z]\w{0,4}$", "", path)[-200:]  # the suffix, but not the end of 2026.03.14
 
 
-def _described(error: Any, draft: Draft, kind: type[Settings]) -> str:
+def _described(error: Any, draft: RawJob, kind: type[JobSettings]) -> str:
     keys = tuple(key for key in error["loc"] if isinstance(key, str) and key != "[key]")
     place = draft.places.get(keys[:2]) or draft.places.get(keys[:1]) or draft.place
     if error["type"] == "extra_forbidden":

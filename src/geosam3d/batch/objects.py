@@ -3,17 +3,16 @@
 import numpy as np
 
 import geosam3d as gs
-from geosam3d.batch.ledger import Ledger, ObjectRecord, contents, fingerprint
-from geosam3d.batch.order import Order
-from geosam3d.batch.results import JobResult
-from geosam3d.toolkit import digest
+from geosam3d.batch.ledger import Ledger, ObjectRecord, contents
+from geosam3d.batch.task import JobResult, Task
+from geosam3d.core.names import digest
 from geosam3d.toolkit.notation import split_picture
 
 
-def update_object(name: str, scene: "gs.Scene", order: Order, ledger: Ledger, result: JobResult) -> gs.Selection:
-    spec, record = order.job.objects[name], ledger.objects.setdefault(name, ObjectRecord())
+def update_object(name: str, scene: "gs.Scene", task: Task, ledger: Ledger, result: JobResult) -> gs.Selection:
+    spec, record = task.job.objects[name], ledger.objects.setdefault(name, ObjectRecord())
     frames = [split_picture(each)[0] for each in spec.mask], [split_picture(each)[0] for each in spec.scribble]
-    key = digest(spec.model_dump(exclude={"mask", "scribble"}), frames, spec.text and order.tools.siglip)
+    key = digest(spec.model_dump(exclude={"mask", "scribble"}), frames, spec.text and task.tools.siglip)
     pictures = [*map(contents, spec.pictures)]
     saved = scene.load(name) if name in scene.objects else None
     by_hand = saved is not None and not ledger.wrote(name, saved)
@@ -33,19 +32,19 @@ def update_object(name: str, scene: "gs.Scene", order: Order, ledger: Ledger, re
             )
         selection = saved
     else:
-        record.prompts, record.written = "", [*record.written, fingerprint(selection)]
-        ledger.write(order)
+        record.prompts, record.written = "", [*record.written, selection.key]
+        ledger.write(task)
         is_ours = name in scene.objects and ledger.wrote(name, scene.load(name))  # segmenting may have taken long
         scene.save(name, selection, overwrite=is_ours)
         record.written = record.written[-1:]
         result.redone.append(f"object {name}")
     record.prompts, record.pictures, record.segmenter = key, digest(pictures), scene.segmenter_key
     record.paths = spec.pictures
-    ledger.write(order)
+    ledger.write(task)
     return selection
 
 
-def drop_objects_but(kept: set[str], scene: "gs.Scene", order: Order, ledger: Ledger, result: JobResult) -> None:
+def drop_objects_but(kept: set[str], scene: "gs.Scene", task: Task, ledger: Ledger, result: JobResult) -> None:
     """Delete the batch's other objects, which `export --all` would otherwise put into a training set."""
     for name in ledger.objects.keys() - kept:
         if name in scene.objects and not ledger.wrote(name, scene.load(name)):
@@ -54,4 +53,4 @@ def drop_objects_but(kept: set[str], scene: "gs.Scene", order: Order, ledger: Le
             scene.delete(name)
             result.notes.append(f"{name!r} is no longer in the manifest, so it was deleted from the scene.")
         del ledger.objects[name]
-        ledger.write(order)
+        ledger.write(task)

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import geosam3d as gs
-from geosam3d.batch.ledger import ExportRecord, Ledger, contents, fingerprint
-from geosam3d.batch.order import Order
+from geosam3d.batch.ledger import ExportRecord, Ledger, contents
 from geosam3d.batch.schema import Export
-from geosam3d.toolkit import digest
+from geosam3d.batch.task import Task
+from geosam3d.core.names import digest
+from geosam3d.export.kinds import Trait
 
 _DRAFTS = ".drafts"
-_UNITLESS = ("labels", "preview", "turntable", "overlay", "masks", "coco", "yolo")
 
 
 def update_output(
@@ -20,27 +20,27 @@ def update_output(
     path: str,
     objects: dict[str, gs.Selection],
     scene: "gs.Scene",
-    order: Order,
+    task: Task,
     ledger: Ledger,
     listener: Callable[[Any], None],
 ) -> bool:
     """Whether it had to be written."""
     options = export.model_dump(exclude={"kind", "path"})
-    scale = None if export.kind in _UNITLESS else scene.export.metres_per_unit
-    subjects = [(name, fingerprint(each)) for name, each in objects.items()]
+    scale = scene.export.metres_per_unit if Trait.SPATIAL in gs.EXPORT_KINDS[export.kind].traits else None
+    subjects = [(name, each.key) for name, each in objects.items()]
     key = digest(export.kind, options, scale, subjects or scene.gaussians.means.tobytes())
-    target, record = order.folder / path, ledger.exports.setdefault(path, ExportRecord())
+    target, record = task.folder / path, ledger.exports.setdefault(path, ExportRecord())
     if record.key == key and all((target / name).is_file() for name in record.written[-1]):
         return False
 
     _check_is_ours(target, record)
-    drafts = order.folder / _DRAFTS
+    drafts = task.folder / _DRAFTS
     shutil.rmtree(drafts, ignore_errors=True)
     try:
         draft = scene.export.write(export.kind, objects, drafts / "new" / target.name, listener=listener, **options)
         _check_is_ours(target, record)
         record.key, record.written = "", [*record.written, contents(draft)]
-        ledger.write(order)
+        ledger.write(task)
         target.parent.mkdir(parents=True, exist_ok=True)
         if target.exists():
             target.rename(drafts / "old")
@@ -48,7 +48,7 @@ def update_output(
     finally:
         shutil.rmtree(drafts, ignore_errors=True)
     record.key, record.written = key, record.written[-1:]
-    ledger.write(order)
+    ledger.write(task)
     return True
 
 

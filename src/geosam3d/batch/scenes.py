@@ -9,22 +9,22 @@ from typing import Any
 
 import geosam3d as gs
 from geosam3d.batch.ledger import Ledger, files, source_state
-from geosam3d.batch.order import Order
-from geosam3d.batch.results import JobResult
-from geosam3d.toolkit import SCENE_FILE, SceneError
+from geosam3d.batch.task import JobResult, Task
+from geosam3d.core.errors import SceneError
+from geosam3d.core.names import MANIFEST
 
 _NEXT = ".next-scene"  # where a scene is built, so that the old one stands until then
 
 
-def update_scene(order: Order, ledger: Ledger, result: JobResult, listener: Callable[[Any], None]) -> None:
-    job, folder, state = order.job, order.scene_folder, source_state(order)
-    exists = (folder / SCENE_FILE).is_file()
-    if order.source_is_scene or (exists and state and state == ledger.source):
+def update_scene(task: Task, ledger: Ledger, result: JobResult, listener: Callable[[Any], None]) -> None:
+    job, folder, state = task.job, task.scene_folder, source_state(task)
+    exists = (folder / MANIFEST).is_file()
+    if task.source_is_scene or (exists and state and state == ledger.source):
         return
 
     def reconstruct(place: Path, overwrite: bool) -> None:
-        settings = job.model_dump(include={"preset", "hold_out", "cameras", "images", "up"}) | order.models()
-        prior = order.tools.depth_prior
+        settings = job.model_dump(include={"preset", "hold_out", "cameras", "images", "up"}) | task.models()
+        prior = task.tools.depth_prior
         gs.reconstruct(job.source, place, overwrite=overwrite, depth_prior=prior, listener=listener, **settings)
 
     try:
@@ -33,15 +33,15 @@ def update_scene(order: Order, ledger: Ledger, result: JobResult, listener: Call
     except SceneError:
         exists = False
     if not exists:
-        reconstruct(order.folder / _NEXT, True)
+        reconstruct(task.folder / _NEXT, True)
         if folder.exists():
             _retire(folder, ledger, result)
-        ledger.objects, ledger.source, ledger.scene_files = {}, "", list(files(order.folder / _NEXT))
-        ledger.write(order)
-        (order.folder / _NEXT).rename(folder)
+        ledger.objects, ledger.source, ledger.scene_files = {}, "", list(files(task.folder / _NEXT))
+        ledger.write(task)
+        (task.folder / _NEXT).rename(folder)
         result.redone.append("scene")
     ledger.source = state
-    ledger.write(order)
+    ledger.write(task)
 
 
 def _retire(folder: Path, ledger: Ledger, result: JobResult) -> None:

@@ -11,7 +11,10 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 import geosam3d as gs
-from geosam3d.toolkit import check_name, digest, kind_for, slug, unquoted
+from geosam3d.core.arguments import unquoted
+from geosam3d.core.names import check_name, digest
+from geosam3d.export.kinds import Trait, kind_for
+from geosam3d.toolkit import slug
 from geosam3d.toolkit.notation import parse_box, parse_click, parse_mask, parse_scribble, split_picture
 
 NAME = "{name}"
@@ -21,8 +24,6 @@ T = TypeVar("T")
 
 _SYNONYMS = {"clicks": "click", "excludes": "exclude", "boxes": "box", "masks": "mask", "scribbles": "scribble"}
 _SYNONYMS |= {"export": "exports", "clip": "source", "capture": "source", "video": "source"}
-_OF_ALL_OBJECTS = ("without", "labels", "boxes", "overlay")  # what one file holds, where no path says otherwise
-_OF_FRAMES = ("overlay", "masks", "coco", "yolo", "colmap")  # what a stride changes
 _PORTABLE_NAME = re.compile(r"\w([\w .+=-]*[\w+=-])?")
 _SLUG_LENGTH = 40
 
@@ -78,7 +79,7 @@ def given(entry: dict[Any, Any]) -> dict[str, Any]:
     return dict(filled)
 
 
-class Entry(BaseModel):
+class ManifestEntry(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, str_strip_whitespace=True)
 
     @model_validator(mode="before")
@@ -87,7 +88,7 @@ class Entry(BaseModel):
         return given(entry) if isinstance(entry, dict) else entry
 
 
-class Prompts(Entry):
+class Prompts(ManifestEntry):
     """One object, in the notation of `geosam3d segment`."""
 
     click: Several[Pixel] = []
@@ -120,7 +121,7 @@ class Prompts(Entry):
         ]
 
 
-class Export(Entry):
+class Export(ManifestEntry):
     """The arguments of `scene.export.write`. The path lies in the job's folder."""
 
     kind: str
@@ -134,8 +135,7 @@ class Export(Entry):
 
     @property
     def holds_objects(self) -> bool:
-        """The cameras alone need objects only to be stood upright by."""
-        return self.kind != "colmap" or self.upright or self.up is not None
+        return gs.EXPORT_KINDS[self.kind].needs_objects(self.upright, self.up)
 
 
 def _completed_export(entry: object) -> object:
@@ -158,12 +158,10 @@ def _completed_export(entry: object) -> object:
 def _usual_path(key: str | None) -> str:
     if not (kind := gs.EXPORT_KINDS.get(key or "")):
         return ""
-    if kind.folder or key in _OF_ALL_OBJECTS:
-        return kind.key + kind.suffix
-    return NAME + (kind.suffix if kind.suffix == f".{key}" else f"-{key}{kind.suffix}")
+    return kind.key + kind.suffix if kind.folder or Trait.COLLECTIVE in kind.traits else kind.file_name(NAME)
 
 
-class Settings(Entry):
+class JobSettings(ManifestEntry):
     """What captures can share."""
 
     preset: Lowered[Preset] = "default"
@@ -177,7 +175,7 @@ class Settings(Entry):
     stride: int = Field(default=1, ge=1)  # of the exports that give none
 
 
-class Job(Settings):
+class Job(JobSettings):
     """One capture."""
 
     source: Located
@@ -188,7 +186,7 @@ class Job(Settings):
         taken: dict[tuple[str, ...], str] = {(LOG,): "the job's log"}
         for export, path, names in self.outputs():
             what = f"{export.kind} of {names[0]!r}" if len(names) == 1 else export.kind
-            if not self.objects and export.kind != "colmap":
+            if not self.objects and gs.EXPORT_KINDS[export.kind].needs_objects():
                 raise ValueError(f"There is no object to export as {export.kind}. List some, or leave the export out.")
             parts = tuple(path.casefold().split("/"))
             if re.fullmatch(rf"{SCENE}(-before-\d+)?", parts[0]):
@@ -219,7 +217,9 @@ class Job(Settings):
         found = []
         for export in self.exports:
             stride = export.stride or self.stride
-            settled = export.model_copy(update={"stride": stride if export.kind in _OF_FRAMES else 1})
+            settled = export.model_copy(
+                update={"stride": stride if Trait.PER_FRAME in gs.EXPORT_KINDS[export.kind].traits else 1}
+            )
             if NAME in export.path and self.objects:
                 found += [(settled, export.path.replace(NAME, slug(name)), [name]) for name in self.objects]
             else:

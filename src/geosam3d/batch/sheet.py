@@ -9,7 +9,7 @@ from typing import Any
 
 import geosam3d as gs
 from geosam3d.batch.schema import Job, Prompts, standard_key
-from geosam3d.toolkit import unquoted
+from geosam3d.core.arguments import unquoted
 
 _COLUMNS = ["object", *Prompts.model_fields, *(key for key in Job.model_fields if key != "objects")]
 _COMMENTS = ("note", "notes", "comment", "comments", "remark", "remarks")
@@ -18,7 +18,7 @@ _LISTS = ("click", "exclude", "box", "mask", "scribble", "exports")
 
 
 @dataclass
-class Draft:
+class RawJob:
     """A capture before it is checked, and where the manifest says it."""
 
     place: str
@@ -26,15 +26,15 @@ class Draft:
     places: dict[tuple[str, ...], str] = field(default_factory=dict)  # of the parts that stand elsewhere
 
 
-def read_sheet(text: str, problems: list[str]) -> list[Draft]:
-    drafts: dict[str, Draft] = {}
+def read_sheet(text: str, problems: list[str]) -> list[RawJob]:
+    drafts: dict[str, RawJob] = {}
     for number, cells in _rows(text, problems):
         place, name = f"row {number}", cells.pop("object", None)
         prompts = {key: cells.pop(key) for key in Prompts.model_fields if key in cells}
         if "source" not in cells:
             problems.append(f"{place}: It has no source. Repeat the source in each of its rows.")
             continue
-        draft = drafts.setdefault(cells["source"], Draft(place, {}))
+        draft = drafts.setdefault(cells["source"], RawJob(place, {}))
         for key, value in cells.items():
             earlier = draft.places.setdefault((key,), place)
             if draft.entry.setdefault(key, value) != value:

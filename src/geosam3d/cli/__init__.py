@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from geosam3d.cli import batching, building, evaluating, exporting, inspecting, selecting, serving
+from geosam3d.cli import batch, evaluate, export, info, reconstruct, segment, serve
 from geosam3d.core.errors import GeoSamError
 
 app = typer.Typer(
@@ -19,16 +19,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    building.demo,
-    building.reconstruct,
-    serving.app,
-    selecting.segment,
-    batching.batch,
-    exporting.export,
-    exporting.scale,
-    inspecting.inventory,
-    inspecting.info,
-    evaluating.evaluate,
+    reconstruct.demo,
+    reconstruct.reconstruct,
+    serve.app,
+    segment.segment,
+    batch.batch,
+    export.export,
+    export.scale,
+    info.inventory,
+    info.info,
+    evaluate.evaluate,
 ):
     app.command()(command)
 

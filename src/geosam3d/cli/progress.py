@@ -1,6 +1,5 @@
 """The progress stream as bars on stderr."""
 
-import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,12 +8,6 @@ from rich import progress as bars
 from rich.console import Console
 
 from geosam3d.core.progress import Event, Listener, Notice, Progress
-
-
-def print_notices(event: Event) -> None:
-    """A listener for a command that is too short for bars."""
-    if isinstance(event, Notice):
-        print(f"Note: {event.message}", file=sys.stderr)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """An object: a soft mask over one scene's Gaussians."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,6 +10,7 @@ import numpy as np
 from geosam3d.core.arguments import described
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import PromptError
+from geosam3d.core.names import digest
 from geosam3d.core.prompts import Prompt
 
 _COMBINE = "Load a saved object with scene.load(name), or give a selection"
@@ -28,6 +30,11 @@ class Selection:
     def mask(self) -> Array:
         """(N,) bool."""
         return np.asarray(self.probability > 0.5)
+
+    @cached_property
+    def key(self) -> str:
+        """Follows the scene and the values."""
+        return digest(self.scene_key, hashlib.sha256(self.probability.astype("<f4").tobytes()).hexdigest())
 
     def edited(self, probability: Array) -> "Selection":
         """This selection with other values, which its prompts no longer describe."""

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from geosam3d.evaluate.running import evaluate
+    from geosam3d.evaluate.pipeline import evaluate
 
 __all__ = ["evaluate"]
 
@@ -13,4 +13,4 @@ def __getattr__(name: str) -> Any:
     """Loaded at first use, so that the metrics and the loaders can be imported alone."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.running"), name)
+    return getattr(import_module(f"{__name__}.pipeline"), name)

@@ -11,10 +11,9 @@ import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.parallel import parallel_map
+from geosam3d.evaluate.judges import SurfaceJudge, ViewJudge
 from geosam3d.evaluate.metrics import crossing_share, is_disconnected
-from geosam3d.evaluate.surface import SurfaceJudge
-from geosam3d.evaluate.views import ViewJudge
-from geosam3d.objects.nodes import Nodes
+from geosam3d.geometry.nodes import Nodes
 from geosam3d.propagate import Cloud, Operator, Propagator
 from geosam3d.propagate.operators import FeatureHeat, prepared, reads_features
 

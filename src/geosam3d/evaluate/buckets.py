@@ -6,7 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from geosam3d.core.arrays import Array
-from geosam3d.evaluate.surface import SurfaceJudge
+from geosam3d.evaluate.judges import SurfaceJudge
+from geosam3d.geometry.neighbours import counts_within
 from geosam3d.propagate import Graph
 
 CLEAN, NOISY, MISSING, FUSED, DYNAMIC = BUCKETS = ("clean", "noisy depth", "missing thin parts", "fused", "dynamic")
@@ -22,7 +23,7 @@ def signs(judge: SurfaceJudge, graph: Graph, node_labels: Array, things: Iterabl
     radius = 4 * np.median(judge.tree.query(points[:: len(points) // 2000 + 1], 3)[0][:, -1])
 
     def crowding(rows: Array) -> Array:
-        return np.asarray(judge.tree.query_ball_point(points[rows], radius, return_length=True))
+        return counts_within(judge.surface.points, points[rows], radius)
 
     flat = np.median(crowding(np.arange(0, len(points), len(points) // 2000 + 1)))
     (distances, nearest_label), (here, there) = judge.nearest_surface, node_labels[graph.edges()]

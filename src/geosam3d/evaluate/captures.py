@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial
-from hashlib import file_digest
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import CaptureError
+from geosam3d.core.names import MANIFEST, digest, file_digest, slug
 from geosam3d.core.plugins import USE_DEFAULT
 from geosam3d.core.progress import Event, Listener, Progress
 from geosam3d.core.prompts import Click, Frame, Prompt
@@ -20,20 +20,17 @@ from geosam3d.evaluate import buckets
 from geosam3d.evaluate.bench import Bench, Case, Row, Seeds
 from geosam3d.evaluate.clicks import draw_prompts
 from geosam3d.evaluate.data.labelled import Labelled
+from geosam3d.evaluate.judges import SurfaceJudge, ViewJudge, alignment
 from geosam3d.evaluate.meter import Meter
-from geosam3d.evaluate.seeding import cases_from, gather_seeds
+from geosam3d.evaluate.seeds import cases_from, gather_seeds
 from geosam3d.evaluate.store import CODE, Store
-from geosam3d.evaluate.surface import SurfaceJudge, alignment
-from geosam3d.evaluate.views import ViewJudge
-from geosam3d.export.targets import slug
+from geosam3d.geometry.nodes import Nodes
+from geosam3d.geometry.samples import evenly
 from geosam3d.io.source import open_source
-from geosam3d.io.store import MANIFEST, digest
 from geosam3d.models import MaskModel, Sam2
-from geosam3d.objects.nodes import Nodes
 from geosam3d.propagate import Cloud
 from geosam3d.scene import Scene, reconstruct
-from geosam3d.scene.catalogue import Catalogue
-from geosam3d.segment.drafts import Labeller
+from geosam3d.segment.labels import Labeller
 
 PROMPT_FRAMES, SCORED_FRAMES = 12, 12  # at most, evenly spread: the mask model and the renderer cost time for each
 MIN_POINTS = 20  # of true surface, for an object to be scored
@@ -69,10 +66,7 @@ def scene_folder(labelled: Labelled, setup: Setup, store: Store) -> Path:
 
 def truth_key(labelled: Labelled) -> str:
     """File names count, since in NVOS and LERF-Mask they say which view and which words a mask is for."""
-    files = []
-    for path in labelled.truth_files:
-        with path.open("rb") as file:  # a ScanNet stream takes gigabytes
-            files.append((path.parts[-2:], file_digest(file, "sha256").hexdigest()))
+    files = [(path.parts[-2:], file_digest(path)) for path in labelled.truth_files]
     return digest(labelled.name, labelled.dataset, files)
 
 
@@ -106,17 +100,23 @@ class CaptureBench(Bench):
                 build(listener=listen)
             gc.collect()  # the scene that `reconstruct` opened
         mask_model = mask_model or USE_DEFAULT  # like the operator, whatever an earlier run left the scene to remember
-        self.catalogue = Catalogue.open(
-            folder, setup.device, setup.sam, setup.siglip, mask_model, USE_DEFAULT, listener
+        self.scene = Scene.open(
+            folder,
+            device=setup.device,
+            sam=setup.sam,
+            siglip=setup.siglip,
+            mask_model=mask_model,
+            operator=USE_DEFAULT,
+            listener=listener,
         )
-        self.capture = self.catalogue.capture
-        self.scene, self.up, self.device = Scene(self.catalogue), self.capture.upright[2], self.capture.device
+        self.capture = self.scene.indexer.capture
+        self.up, self.device = self.capture.upright[2], self.capture.device
         # Stages that a resumed run skipped would look free, so only a whole run is recorded.
         self.stages = store.record(
             ("stages", folder.name, self.scene.segmenter_key), lambda: meter.stages if fresh else {}
         )
         by_name = any("text" in thing.prompts for thing in labelled.things)  # then the seeds come from SigLIP
-        models = self.scene.segmenter_key, by_name and self.catalogue.names_key
+        models = self.scene.segmenter_key, by_name and self.scene.indexer.names_key
         self.key = digest(folder.name, models, truth_key(labelled), setup.seed)
 
     @property
@@ -125,18 +125,18 @@ class CaptureBench(Bench):
 
     @property
     def plain_cloud(self) -> Cloud:
-        return self.catalogue.plain_cloud
+        return self.scene.indexer.plain_cloud
 
     @property
     def cloud(self) -> Cloud:
-        return self.catalogue.cloud
+        return self.scene.indexer.cloud
 
     def blended(self, seeds: Seeds, labels: Array) -> Array:
-        labeller = Labeller(self.catalogue.segmenter.finder, lambda positive, negative: labels)
+        labeller = Labeller(self.scene.segmenter.finder, lambda positive, negative: labels)
         return labeller.settle(seeds.positive, seeds.negative)
 
     def partitions(self) -> list[tuple[Array, Array, Array]]:
-        return self.catalogue.partitions()
+        return self.scene.indexer.partitions()
 
     @cached_property
     def surface(self) -> SurfaceJudge | None:
@@ -167,7 +167,7 @@ class CaptureBench(Bench):
 
     @cached_property
     def cases(self) -> list[Case]:
-        return cases_from(self._store.arrays(("seeds", self.key), lambda: gather_seeds(self.catalogue, self.prompts)))
+        return cases_from(self._store.arrays(("seeds", self.key), lambda: gather_seeds(self.scene, self.prompts)))
 
     @cached_property
     def signs(self) -> dict[int, dict[str, float]]:
@@ -216,7 +216,7 @@ class CaptureBench(Bench):
 
 def _spread(frames: Iterable[int], count: int) -> list[int]:
     frames = list(frames)
-    return [frames[at] for at in np.linspace(0, len(frames) - 1, min(count, len(frames))).round().astype(int)]
+    return [frames[at] for at in evenly(len(frames), count)]
 
 
 def _model_name(model: str | Path | MaskModel) -> str:

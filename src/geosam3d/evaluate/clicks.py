@@ -7,6 +7,7 @@ import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.prompts import Box, Click, Prompt
+from geosam3d.geometry.pixels import inset
 
 POLICIES = ("center", "boundary", "thin", "occluded", "random")
 COUNTS = (1, 2, 4, 8)
@@ -29,13 +30,13 @@ def draw_prompts(
     clear = [int(frame) for frame in random.permutation(usable) if areas[frame] >= 0.4 * areas[best]]
 
     def anywhere(frame: int, shallowest: float = 2, deepest: float = np.inf) -> Click:
-        inset = _inset(masks[frame])
-        y, x = random.choice(np.argwhere((inset >= min(shallowest, inset.max())) & (inset <= deepest))).tolist()
+        depth = inset(masks[frame], exact=True)
+        y, x = random.choice(np.argwhere((depth >= min(shallowest, depth.max())) & (depth <= deepest))).tolist()
         return Click(frame, x, y)
 
     x, y, width, height = cv2.boundingRect(masks[best].astype(np.uint8))
     prompts: dict[str, Prompt | None] = {
-        "center": _at_most(best, _inset(masks[best])),
+        "center": _at_most(best, inset(masks[best], exact=True)),
         "boundary": anywhere(clear[-1], 3, 4),
         "thin": _on_thin_part(best, masks[best]),
         "occluded": _beside_occluder({frame: masks[frame] for frame in usable}, behind) if behind else None,
@@ -46,11 +47,6 @@ def draw_prompts(
     return {policy: (prompt,) for policy, prompt in prompts.items() if prompt}, series
 
 
-def _inset(mask: Array) -> Array:
-    """Each pixel's distance to the nearest one outside the mask or the picture."""
-    return cv2.distanceTransform(np.pad(mask, 1).astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)[1:-1, 1:-1]
-
-
 def _at_most(frame: int, values: Array) -> Click:
     y, x = divmod(int(values.argmax()), values.shape[1])
     return Click(frame, x, y)
@@ -58,10 +54,10 @@ def _at_most(frame: int, values: Array) -> Click:
 
 def _on_thin_part(frame: int, mask: Array) -> Click | None:
     """The middle of a part that is under 40% as thick as the body, and stands clear of it."""
-    inset = _inset(mask)
-    radius = 0.4 * inset.max()
-    from_core = cv2.distanceTransform((inset < radius).astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    thin = inset * (from_core > 2.5 * radius)
+    depth = inset(mask, exact=True)
+    radius = 0.4 * depth.max()
+    from_core = cv2.distanceTransform((depth < radius).astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    thin = depth * (from_core > 2.5 * radius)
     return _at_most(frame, thin) if thin.max() >= 1.4 else None
 
 
@@ -76,5 +72,9 @@ def _beside_occluder(masks: Mapping[int, Array], behind: Callable[[int], Array])
     pixels, count = hidden[frame]
     if len(pixels) < MIN_HIDDEN * count:
         return None
-    inset, (x, y), (rows, columns) = _inset(masks[frame]), np.median(pixels, axis=0), np.indices(masks[frame].shape)
-    return _at_most(frame, np.where(inset >= min(3, inset.max()), -np.hypot(columns - x, rows - y), -np.inf))
+    depth, (x, y), (rows, columns) = (
+        inset(masks[frame], exact=True),
+        np.median(pixels, axis=0),
+        np.indices(masks[frame].shape),
+    )
+    return _at_most(frame, np.where(depth >= min(3, depth.max()), -np.hypot(columns - x, rows - y), -np.inf))

@@ -90,7 +90,7 @@ def _pipeline(bench: CaptureBench, thing: int) -> list[Row]:
         next(case.seeds for case in bench.cases if (case.thing, case.policy, case.evidence) == (thing, "center", kind))
         for kind in (SINGLE, MULTI)
     )
-    labels = bench.catalogue.segmenter.labeller.settle(multi.positive, multi.negative)
+    labels = bench.scene.segmenter.labeller.settle(multi.positive, multi.negative)
     sam, ours = to_masks(view, np.column_stack([nodes.spread(single.positive > 0), nodes.spread(labels > 0.5)]))
     window = _window(sam | ours)
     clicked = cv2.circle(photo.copy(), (int(click.x), int(click.y)), max(3, ours[window].shape[1] // 45), WRONG, -1)

@@ -7,19 +7,18 @@ import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
+from geosam3d.core.names import digest
 from geosam3d.core.progress import silent
 from geosam3d.evaluate.bench import MULTI, SERIES, SINGLE, Bench, Case, Seeds
 from geosam3d.evaluate.clicks import COUNTS
 from geosam3d.evaluate.data.labelled import Surface
 from geosam3d.evaluate.data.topology import build_shape
-from geosam3d.evaluate.seeding import with_series_summed
-from geosam3d.evaluate.surface import SurfaceJudge
-from geosam3d.evaluate.views import ViewJudge
-from geosam3d.io.store import digest
+from geosam3d.evaluate.judges import SurfaceJudge, ViewJudge
+from geosam3d.evaluate.seeds import with_series_summed
+from geosam3d.geometry.nodes import Nodes
 from geosam3d.objects.cloud import learn_features, plain_cloud
 from geosam3d.objects.index import VERSION
 from geosam3d.objects.masks import LiftedMask, votes
-from geosam3d.objects.nodes import Nodes
 from geosam3d.objects.visibility import Visibility
 from geosam3d.propagate import Cloud
 from geosam3d.render import rasterize

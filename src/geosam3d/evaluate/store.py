@@ -2,17 +2,17 @@
 
 import json
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from geosam3d.core.arrays import Array
-from geosam3d.export.targets import write_json
-from geosam3d.io.atomic import load_arrays, save_arrays
-from geosam3d.io.store import DAMAGE, digest
+from geosam3d.core.names import digest
+from geosam3d.io.cache import KeyedCache
 
 RELEASE = version("geosam3d")
 PACKAGE = Path(__file__).parents[1]
@@ -33,16 +33,15 @@ class Store:
 
     def record(self, key: object, make: Callable[[], Any]) -> Any:
         """Anything that JSON holds. It comes back as JSON gives it, whether it is new or stored."""
-        path = self.folder / "results" / f"{digest(CODE, key)}.json"
-        with suppress(*DAMAGE):
-            return json.loads(path.read_bytes())
-        write_json(path, make())
-        return json.loads(path.read_bytes())
+        return self._cache("results").get(
+            "result",
+            key,
+            lambda: {"json": np.array(json.dumps(make()).encode())},
+            lambda kept: json.loads(kept["json"].item()),
+        )
 
     def arrays(self, key: object, make: Callable[[], dict[str, Array]]) -> dict[str, Array]:
-        path = self.folder / "arrays" / f"{digest(CODE, key)}.npz"
-        with suppress(*DAMAGE):
-            return load_arrays(path)
-        arrays = make()
-        save_arrays(path, arrays)
-        return arrays
+        return self._cache("arrays").get("arrays", key, make, dict)
+
+    def _cache(self, subfolder: str) -> KeyedCache:
+        return KeyedCache((self.folder / subfolder).joinpath, CODE)

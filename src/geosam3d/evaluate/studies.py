@@ -15,8 +15,8 @@ from geosam3d.evaluate.bench import MULTI, SERIES, SINGLE, Bench, Case, Row, cou
 from geosam3d.evaluate.captures import CaptureBench
 from geosam3d.evaluate.clicks import COUNTS
 from geosam3d.evaluate.metrics import is_disconnected
+from geosam3d.evaluate.search import tuning_cases
 from geosam3d.evaluate.store import Store
-from geosam3d.evaluate.tuning import tuning_cases
 from geosam3d.objects.cloud import learn_features
 from geosam3d.propagate import Operator
 from geosam3d.propagate.operators import FEATURE_HEAT, OPERATORS
@@ -121,7 +121,7 @@ def text(bench: Bench, chosen: Operators, store: Store) -> Iterator[Row]:
                 for thing, (given, _) in bench.prompts.items()
                 if names.count(bench.names[thing]) == 1
             ]
-            bench.catalogue.looks  # noqa: B018 (so that the first prompt's time is like the others')
+            bench.scene.indexer.looks  # noqa: B018 (so that the first prompt's time is like the others')
             labelled = " ".join([*names, *bench.labelled.excluded]).lower()
             absent = bench.labelled.absent
             if absent is None:
@@ -132,7 +132,7 @@ def text(bench: Bench, chosen: Operators, store: Store) -> Iterator[Row]:
                 for name in absent
             ]
 
-        yield from store.record(("text", bench.key, bench.catalogue.names_key), run)
+        yield from store.record(("text", bench.key, bench.scene.indexer.names_key), run)
 
 
 def _select(bench: CaptureBench, asked: tuple[Prompt, ...]) -> tuple[np.ndarray, float] | None:

@@ -4,10 +4,10 @@ import colorsys
 
 import cv2
 import numpy as np
-from scipy.spatial import KDTree
 
 from geosam3d.core.arrays import Array
-from geosam3d.export.tracing import Outline
+from geosam3d.export.frame_masks import Outline
+from geosam3d.geometry.neighbours import KDTree
 
 
 def class_colour(index: int) -> tuple[int, int, int]:

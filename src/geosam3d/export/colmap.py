@@ -1,24 +1,21 @@
 """The cameras as a COLMAP text model, with their frames: what splat and NeRF trainers start from."""
 
-from collections.abc import Iterable
-from pathlib import Path
-
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from geosam3d.core.gaussians import Gaussians
 from geosam3d.export.datasets import save_frame
-from geosam3d.export.placing import Placement
-from geosam3d.export.tracing import Shot
+from geosam3d.export.frame_masks import shots_of
+from geosam3d.export.request import Request
 
 MAX_POINTS = 100_000
 
 
-def write_colmap(folder: Path, shots: Iterable[Shot], scene: Gaussians, placement: Placement) -> None:
+def write_colmap(request: Request) -> None:
     """The points are the centres of solid Gaussians, so they have no tracks."""
+    folder, scene, placement = request.path, request.capture.gaussians, request.placement()
     lenses: dict[str, int] = {}
     images = []
-    for shot in shots:
+    for shot in shots_of(request.capture, request.stride, request.listener):
         if shot.camera:
             camera, name = placement.camera(shot.camera), f"{shot.frame:06}.jpg"
             save_frame(folder / "images" / name, shot)

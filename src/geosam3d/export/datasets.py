@@ -12,11 +12,14 @@ import yaml
 from PIL import Image
 
 from geosam3d.core.errors import InputError
+from geosam3d.core.names import slug
 from geosam3d.core.parallel import parallel_map
-from geosam3d.core.progress import Listener, Notice
+from geosam3d.core.progress import Notice
 from geosam3d.export.annotations import class_colour, polygon, run_lengths
-from geosam3d.export.targets import slug, write_json
-from geosam3d.export.tracing import Shot, Tracer, batches
+from geosam3d.export.frame_masks import Shot, Tracer, batches, shots_of, tracer_of
+from geosam3d.export.request import Named, Request
+from geosam3d.io.atomic import write_json
+from geosam3d.recon.capture import Capture
 
 VALIDATION_SHARE = 0.2  # of the clips
 MAX_PNG_CLASSES = 254  # 255 means "ignore" to most trainers
@@ -33,8 +36,10 @@ class Clip:
     tracer: Tracer
 
 
-def write_dataset(folder: Path, layout: str, clips: list[Clip], listener: Listener) -> None:
-    """`layout` is masks, coco or yolo. All have images/ and frames.json."""
+def write_dataset(request: Request) -> None:
+    """As masks, coco or yolo. All have images/ and frames.json."""
+    folder, layout, listener = request.path, request.kind.key, request.listener
+    clips = [_clip(objects.capture, named, request) for objects, named in request.scenes]
     classes = sorted({name for clip in clips for name in clip.tracer.names})
     if layout == "masks" and len(classes) > MAX_PNG_CLASSES:
         raise InputError(f"A PNG mask holds {MAX_PNG_CLASSES} classes, not {len(classes)}. Export COCO or YOLO.")
@@ -58,6 +63,14 @@ def write_dataset(folder: Path, layout: str, clips: list[Clip], listener: Listen
         listener(Notice("One clip gives training frames only. Add a scene of another clip to validate on."))
     if covered := sum(record["covered"] for record in records):
         listener(Notice(f'Something that moves covers an object in {covered} frames: see "covered" in frames.json.'))
+
+
+def _clip(capture: Capture, named: Named, request: Request) -> Clip:
+    footage, manifest = capture.footage, capture.store.manifest
+    identity = footage.fingerprint() if footage else manifest.gaussians_key
+    return Clip(
+        manifest.source, identity, shots_of(capture, request.stride, request.listener), tracer_of(capture, named)
+    )
 
 
 def _splits(clips: list[Clip]) -> list[str]:

@@ -1,6 +1,7 @@
-"""What can be exported. Front ends build their menus from `KINDS`, which loads nothing heavy."""
+"""The one table of what can be exported, which the API, the CLI, the app and batches read. It loads nothing heavy."""
 
 from dataclasses import dataclass
+from enum import Flag, auto
 from pathlib import Path
 from typing import Literal
 
@@ -9,43 +10,67 @@ from geosam3d.core.errors import InputError
 Up = Literal["z", "y", "-y"]
 
 
+class Trait(Flag):
+    SPATIAL = auto()  # it holds coordinates, so the known length and `upright` apply
+    PER_FRAME = auto()  # a stride applies
+    MERGES = auto()  # several scenes can go into one
+    COLLECTIVE = auto()  # where no path says otherwise, one file holds all the objects
+    NO_OBJECTS = auto()  # it needs objects only to be stood upright by
+
+
 @dataclass(frozen=True)
 class ExportKind:
     key: str
     label: str  # in plain words
-    suffix: str  # the usual end of the file's name; empty for a folder
-    folder: bool = False
-    other_suffixes: tuple[str, ...] = ()  # further formats of the same content
+    suffixes: tuple[str, ...]  # of the file's name, the usual one first; none for a folder
+    writer: str  # "module.function" in this package, which takes a `Request`
+    traits: Trait
 
     @property
-    def suffixes(self) -> tuple[str, ...]:
-        return self.suffix, *self.other_suffixes
+    def folder(self) -> bool:
+        return not self.suffixes
+
+    @property
+    def suffix(self) -> str:
+        return self.suffixes[0] if self.suffixes else ""
+
+    def needs_objects(self, upright: bool = False, up: Up | None = None) -> bool:
+        return Trait.NO_OBJECTS not in self.traits or upright or up is not None
+
+    def file_name(self, stem: str) -> str:
+        """A name that says what the export is, where its suffix does not."""
+        return stem + ("" if self.suffix == f".{self.key}" else f"-{self.key}") + self.suffix
 
 
+_PLAIN, _SPATIAL, _COLLECTIVE = Trait(0), Trait.SPATIAL, Trait.COLLECTIVE
+_FRAMES = Trait.PER_FRAME | _COLLECTIVE
+_DATASET = _FRAMES | Trait.MERGES
+# fmt: off
+_TABLE = (
+    ("ply", "Splat, PLY: for any splat editor", ".ply", "splats.write_objects", _SPATIAL),
+    ("spz", "Splat, SPZ: small, for sharing", ".spz", "splats.write_objects", _SPATIAL),
+    ("splat", "Splat, .splat: for web viewers, without reflections", ".splat", "splats.write_objects", _SPATIAL),
+    ("glb", "Splat, GLB: for glTF viewers that show splats", ".glb", "splats.write_objects", _SPATIAL),
+    ("without", "The scene without it, hole patched", ".ply .spz .splat .glb", "splats.write_rest",
+        _SPATIAL | _COLLECTIVE),
+    ("mesh", "Closed mesh, GLB: for 3D editors and game engines", ".glb .obj", "meshes.write_meshes", _SPATIAL),
+    ("obj", "Closed mesh, OBJ: for simulators", ".obj", "meshes.write_meshes", _SPATIAL),
+    ("hull", "Convex hull: for collisions", ".obj .glb", "meshes.write_hulls", _SPATIAL),
+    ("points", "Coloured point cloud", ".ply", "tables.write_points", _SPATIAL),
+    ("labels", "A label for each Gaussian of the scene", ".npz", "tables.write_labels", _COLLECTIVE),
+    ("boxes", "Centre, size and oriented box", ".json", "tables.write_boxes", _SPATIAL | _COLLECTIVE),
+    ("preview", "Picture from four sides", ".png .jpg .jpeg", "preview.write_preview", _PLAIN),
+    ("turntable", "Turntable animation", ".gif .webp .mp4", "preview.write_turntable", _PLAIN),
+    ("overlay", "The video with it highlighted", ".mp4", "video.write_overlay", _FRAMES),
+    ("masks", "Training data: frames with PNG masks", "", "datasets.write_dataset", _DATASET),
+    ("coco", "Training data: COCO", "", "datasets.write_dataset", _DATASET),
+    ("yolo", "Training data: YOLO polygons", "", "datasets.write_dataset", _DATASET),
+    ("colmap", "The cameras as a COLMAP model", "", "colmap.write_colmap", _FRAMES | _SPATIAL | Trait.NO_OBJECTS),
+)
+# fmt: on
 KINDS = {
-    kind.key: kind
-    for kind in (
-        ExportKind("ply", "Splat, PLY: for any splat editor", ".ply"),
-        ExportKind("spz", "Splat, SPZ: small, for sharing", ".spz"),
-        ExportKind("splat", "Splat, .splat: for web viewers, without reflections", ".splat"),
-        ExportKind("glb", "Splat, GLB: for glTF viewers that show splats", ".glb"),
-        ExportKind("without", "The scene without it, hole patched", ".ply", other_suffixes=(".spz", ".splat", ".glb")),
-        ExportKind("mesh", "Closed mesh, GLB: for 3D editors and game engines", ".glb", other_suffixes=(".obj",)),
-        ExportKind("obj", "Closed mesh, OBJ: for simulators", ".obj"),
-        ExportKind("hull", "Convex hull: for collisions", ".obj", other_suffixes=(".glb",)),
-        ExportKind("points", "Coloured point cloud", ".ply"),
-        ExportKind("labels", "A label for each Gaussian of the scene", ".npz"),
-        ExportKind("boxes", "Centre, size and oriented box", ".json"),
-        ExportKind("preview", "Picture from four sides", ".png", other_suffixes=(".jpg", ".jpeg")),
-        ExportKind("turntable", "Turntable animation", ".gif", other_suffixes=(".webp", ".mp4")),
-        ExportKind("overlay", "The video with it highlighted", ".mp4"),
-        ExportKind("masks", "Training data: frames with PNG masks", "", folder=True),
-        ExportKind("coco", "Training data: COCO", "", folder=True),
-        ExportKind("yolo", "Training data: YOLO polygons", "", folder=True),
-        ExportKind("colmap", "The cameras as a COLMAP model", "", folder=True),
-    )
+    key: ExportKind(key, label, tuple(ends.split()), writer, traits) for key, label, ends, writer, traits in _TABLE
 }
-SPLATS, MESHES, DATASETS = ("ply", "spz", "splat", "glb"), ("mesh", "obj", "hull"), ("masks", "coco", "yolo")
 
 
 def kind_for(key: str | None, path: Path) -> ExportKind:

@@ -8,13 +8,13 @@ import trimesh
 from trimesh.exchange.gltf import export_glb
 from trimesh.exchange.obj import export_obj
 
+from geosam3d.assets.fusion import fuse
+from geosam3d.assets.subject import Subject, shared_upright
 from geosam3d.core.arrays import Array
-from geosam3d.core.progress import Listener, Notice, Progress
-from geosam3d.export.bounds import extremes
-from geosam3d.export.fusion import fuse
-from geosam3d.export.kinds import Up
-from geosam3d.export.placing import Placement
-from geosam3d.export.subject import Subject, shared_upright
+from geosam3d.core.progress import Notice, Progress, Stage
+from geosam3d.export.placement import Placement
+from geosam3d.export.request import Request
+from geosam3d.geometry.bounds import extremes
 from geosam3d.io.atomic import replacing
 
 HULL_CORNERS = 250  # PhysX and Unity take up to 255
@@ -34,20 +34,24 @@ def convex_hull(mesh: trimesh.Trimesh, up: Array) -> trimesh.Trimesh:
     return hull
 
 
-def write_standing(
-    path: Path, subjects: dict[str, Subject], hulls: bool, up: Up, metres_per_unit: float | None, listener: Listener
-) -> None:
+def write_hulls(request: Request) -> None:
+    write_meshes(request, hulls=True)
+
+
+def write_meshes(request: Request, hulls: bool = False) -> None:
     """The objects' meshes or their convex hulls, as they stand to each other, on the origin."""
+    path, subjects, listener = request.path, request.subjects, request.listener
+    up = request.up or ("y" if path.suffix.lower() == ".glb" else "z")
     meshes = {}
     for name, subject in subjects.items():
         meshes[name] = closed_mesh(subject)
-        listener(Progress("Making meshes", len(meshes), len(subjects)))
+        listener(Progress(Stage.MESHES, len(meshes), len(subjects)))
         if subject.floor is None:
             listener(Notice(f"No floor or table was found under {name!r}, so its underside is a guess."))
     points = np.concatenate([mesh.vertices for mesh in meshes.values()])
     if hulls:
         meshes = {name: convex_hull(mesh, subjects[name].upright[2]) for name, mesh in meshes.items()}
-    _write(path, meshes, Placement.standing(points, shared_upright([*subjects.values()]), up, metres_per_unit))
+    _write(path, meshes, Placement.standing(points, shared_upright([*subjects.values()]), up, request.metres_per_unit))
 
 
 def _write(path: Path, meshes: dict[str, trimesh.Trimesh], placement: Placement) -> None:

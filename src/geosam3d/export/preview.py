@@ -1,38 +1,68 @@
 """Pictures of an object from several sides."""
 
 from dataclasses import replace
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
+from geosam3d.assets.subject import Subject
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import InputError
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.parallel import parallel_map
-from geosam3d.export.bounds import bounding_sphere, solid_points
-from geosam3d.export.subject import Subject
+from geosam3d.core.prompts import Text
+from geosam3d.core.selection import Selection
+from geosam3d.export.request import Request, SceneObjects, union
+from geosam3d.geometry.bounds import bounding_sphere, solid_points
 from geosam3d.io.atomic import replacing
+from geosam3d.io.encode import write_video
 from geosam3d.render import rasterize
 from geosam3d.render.picture import to_picture
+from geosam3d.segment.checks import is_positive
 
 BACKGROUND = 0.94
 GLANCES = 8  # close-ups that are enough to choose a few sides by
 CLEAR_VIEW = 0.85  # share of the object that a view must show, beside the best view
 STILLS, ANIMATIONS = (".png", ".jpg", ".jpeg", ".webp"), (".gif", ".webp")
 FRAME_MILLISECONDS = 60
+SIDE, TURNTABLE_SIDE, TURNTABLE_FRAMES = 360, 400, 48
+
+
+def write_preview(request: Request) -> None:
+    write_pictures(request.path, [preview(request.objects, union(request.named), SIDE, request.trim)])
+
+
+def write_turntable(request: Request) -> None:
+    subject = request.objects.subject(union(request.named), request.trim)
+    if request.path.suffix.lower() == ".mp4":
+        write_video(request.path, side_views(subject, 96, 720), Fraction(2000, FRAME_MILLISECONDS))
+    else:
+        write_pictures(request.path, side_views(subject, TURNTABLE_FRAMES, TURNTABLE_SIDE))
+
+
+def preview(objects: SceneObjects, selection: Selection, side: int, trim: bool | None) -> Array:
+    capture, subject = objects.capture, objects.subject(selection, trim)
+    if not subject.trimmed:
+        subject = Subject(subject.scene, subject.mask, objects.cameras, capture.upright, False, capture.device, GLANCES)
+    sides, means = side_views(subject, 4, side), subject.gaussians.means[::10]
+    prompted = (each.frame for each in selection.prompts if not isinstance(each, Text) and is_positive(each))
+    frame = next(prompted, max(capture.keyframes, key=lambda at: capture.camera(at).sees(means).sum()))
+    context = tinted(capture.picture(frame), capture.render_mask(selection, frame))
+    width = round(side * context.shape[1] / context.shape[0])
+    return np.hstack([cv2.resize(context, (width, side), interpolation=cv2.INTER_AREA), *sides])
 
 
 def side_views(subject: Subject, count: int, side: int) -> list[Array]:
     """Pictures along the arc from which the object was filmed. Sides that no frame saw hold nothing to show."""
-    if count < 1 or side < 1:
-        raise InputError(f"Cannot draw {count} pictures of {side} pixels. Ask for at least one of each.")
     gaussians, upright = subject.gaussians, subject.upright
     centre, radius = bounding_sphere(gaussians)
-    best = max((each.whole for each in subject.sightings), default=0)
-    clear = [each.camera for each in subject.sightings if each.whole >= CLEAR_VIEW * best] or subject.cameras
+    best = max((each.whole for each in subject.close_ups), default=0)
+    clear = [each.camera for each in subject.close_ups if each.whole >= CLEAR_VIEW * best] or subject.cameras
     rays = np.array([camera.position - centre for camera in clear]) @ upright.T
     turns = _turns(np.arctan2(rays[:, 1], rays[:, 0]), count)
     rise = np.median(np.arctan2(rays[:, 2], np.hypot(rays[:, 0], rays[:, 1])))

@@ -11,10 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from geosam3d.core.errors import InputError
-from geosam3d.export.listing import LISTING, delete_export, entries, write_listing
-from geosam3d.export.targets import check_untouched
-from geosam3d.io.atomic import check_free
-from geosam3d.io.leftovers import abandoned_drafts, draft_beside
+from geosam3d.export.targets import LISTING, check_untouched, delete_export, entries, write_listing
+from geosam3d.io.atomic import abandoned_drafts, check_free, draft_beside
 
 Stamp = tuple[int, int] | None  # tells one version of a file from another; None where there is no file
 

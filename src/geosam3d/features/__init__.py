@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from geosam3d.features.head import GaussianFeatureHead
-    from geosam3d.features.training import TrainedFeatures, train_features
+    from geosam3d.features.train import TrainedFeatures, train_features
 
-_MODULES = {"GaussianFeatureHead": "head", "TrainedFeatures": "training", "train_features": "training"}
+_MODULES = {"GaussianFeatureHead": "head", "TrainedFeatures": "train", "train_features": "train"}
 __all__ = ["GaussianFeatureHead", "TrainedFeatures", "train_features"]
 
 

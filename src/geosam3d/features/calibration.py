@@ -7,8 +7,8 @@ import torch
 from torch.nn import functional
 
 from geosam3d.core.arrays import Array
-from geosam3d.features.optimiser import Adam
-from geosam3d.features.supervision import View
+from geosam3d.features.optimiser import TorchAdam
+from geosam3d.features.supervision import LabelledView
 from geosam3d.propagate import Bandwidths, Graph, HeatGeodesicKernel
 from geosam3d.propagate.heat import DEFAULT_HEAT_TIME
 
@@ -21,12 +21,12 @@ _PULL_TO_DEFAULTS = 0.01
 
 
 def fit_kernel(
-    graph: Graph, colors: Array, features: Array, views: list[View], random: np.random.Generator
+    graph: Graph, colors: Array, features: Array, views: list[LabelledView], random: np.random.Generator
 ) -> tuple[Bandwidths, float]:
     """The settings that best restore a view's masks near their outlines, from seeds partly hidden and partly wrong."""
     defaults = torch.tensor([*astuple(Bandwidths()), DEFAULT_HEAT_TIME])
     log_factors = torch.zeros(len(defaults), requires_grad=True)
-    optimiser = Adam([log_factors], 0.1, _STEPS)
+    optimiser = TorchAdam([log_factors], 0.1, _STEPS)
     views = [view for view in views if len(view.outlines.items)]
     for step in range(_STEPS if views else 0):
         hidden, flipped = _DAMAGE[step % len(_DAMAGE)]

@@ -1,11 +1,11 @@
-"""Adam, written out because the first use of `torch.optim` spends seconds importing torch's compiler."""
+"""Adam for tensors."""
 
 import torch
 from torch import Tensor
 
 
-class Adam:
-    """The step size falls from `rate` to zero over the second half of `steps`."""
+class TorchAdam:
+    """Written out, since `torch.optim` takes seconds to import. `rate` falls to zero over the last half of `steps`."""
 
     def __init__(self, parameters: list[Tensor], rate: float, steps: int) -> None:
         self._parameters, self._rate, self._steps, self._taken = parameters, rate, steps, 0

@@ -17,7 +17,7 @@ SKETCH_SIZE = 32
 
 
 @dataclass(frozen=True, eq=False)
-class Urn:
+class WeightedSampler:
     """Draws rows of `items` in proportion to their weights."""
 
     items: Array
@@ -35,14 +35,14 @@ class Urn:
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class LabelledView:
     """One view's masks."""
 
     indices: Array  # (n,)
     labels: Array  # (n,), from 0 up without gaps, or -1
     confidences: Array  # (n,), in (0, 1]
-    members: Urn  # of (index, label)
-    outlines: Urn  # of (index, index): neighbours with different labels
+    members: WeightedSampler  # of (index, label)
+    outlines: WeightedSampler  # of (index, index): neighbours with different labels
 
     @classmethod
     def of(cls, indices: Array, labels: Array, weights: Array, neighbours: Array) -> Self:
@@ -56,11 +56,13 @@ class View:
         beside = places[np.take(neighbours, indices, axis=0)]
         here, slot = np.nonzero((beside >= 0) & (labels[beside] != labels[:, None]))
         there = beside[here, slot]
-        outlines = Urn.of(np.stack([indices[here], indices[there]], 1), confidences[here] * confidences[there])
-        return cls(indices, labels, confidences, Urn.of(np.stack([indices, labels], 1), shares), outlines)
+        outlines = WeightedSampler.of(
+            np.stack([indices[here], indices[there]], 1), confidences[here] * confidences[there]
+        )
+        return cls(indices, labels, confidences, WeightedSampler.of(np.stack([indices, labels], 1), shares), outlines)
 
 
-def usable_views(masks: Sequence[LiftedMasks], neighbours: Array) -> list[View]:
+def usable_views(masks: Sequence[LiftedMasks], neighbours: Array) -> list[LabelledView]:
     """The views in which some Gaussian with a weight above zero falls in a mask."""
     views = []
     for number, (indices, labels, weights) in enumerate(masks):
@@ -76,13 +78,13 @@ def usable_views(masks: Sequence[LiftedMasks], neighbours: Array) -> list[View]:
         seen = weights > 0
         if (labels[seen] >= 0).any():
             indices, labels = indices[seen].astype(np.int32), labels[seen].astype(np.int64)
-            views.append(View.of(indices, labels, weights[seen].astype(np.float32), neighbours))
+            views.append(LabelledView.of(indices, labels, weights[seen].astype(np.float32), neighbours))
     if not views:
         raise InputError("No Gaussian falls in any mask, so there is nothing to learn features from.")
     return views
 
 
-def attributes_of(gaussians: Gaussians, views: list[View], random: np.random.Generator) -> Array:
+def attributes_of(gaussians: Gaussians, views: list[LabelledView], random: np.random.Generator) -> Array:
     """(N, A): position, colour, size, opacity, orientation, and last a sketch of the masks that each falls in.
 
     The sketch sums a random code for each mask. It is sharp at outlines, where position is slow to be learned.

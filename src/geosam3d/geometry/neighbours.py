@@ -38,3 +38,19 @@ class KDTree:
         missing = indices >= self._count
         distances[missing], indices[missing] = np.inf, self._count
         return distances, indices
+
+
+def close_pairs(points: Array, reach: float) -> Array:
+    """(P, 2) each two rows that lie within `reach` of each other."""
+    return np.asarray(_radius_tree(points).query_pairs(reach, output_type="ndarray"))
+
+
+def counts_within(points: Array, centres: Array, reach: float) -> Array:
+    """How many of `points` lie within `reach` of each centre."""
+    return np.asarray(_radius_tree(points).query_ball_point(centres, reach, return_length=True))
+
+
+def _radius_tree(points: Array) -> Any:
+    from scipy import spatial  # pykdtree has no search by radius
+
+    return spatial.KDTree(points, balanced_tree=False)

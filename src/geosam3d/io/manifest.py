@@ -8,16 +8,12 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from geosam3d.core.errors import SceneError
+from geosam3d.core.names import printable
 from geosam3d.core.report import QualityReport
-from geosam3d.io.atomic import replacing
+from geosam3d.io.atomic import write_text
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 20
-
-
-def printable(text: object) -> str:
-    """Without the control codes that would steer a terminal, or the stray bytes that JSON cannot hold."""
-    return "".join(each if each.isprintable() else " " for each in str(text))
 
 
 Text = Annotated[str, BeforeValidator(printable)]
@@ -78,8 +74,7 @@ class Manifest(BaseModel):
         return cls.model_validate(record)
 
     def write(self, path: Path) -> None:
-        with replacing(path) as draft:
-            draft.write_text(self.model_dump_json(indent=1), encoding="utf-8")
+        write_text(path, self.model_dump_json(indent=1))
 
 
 def _head(path: Path) -> bytes:

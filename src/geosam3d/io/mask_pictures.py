@@ -28,8 +28,7 @@ def copy_masks(source: Path, target: Path) -> None:
     """The PNG files of a folder and its subfolders, without their metadata, in which editors leave paths."""
     for file in (*source.glob("*"), *source.glob("*/*")):
         name = file.relative_to(source)
-        hidden = any(part.startswith((".", "__MACOSX")) for part in name.parts)
-        if file.suffix.lower() == ".png" and file.is_file() and not hidden:
+        if file.suffix.lower() == ".png" and file.is_file() and all(map(is_users, (name, name.parent))):
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             open_upright(file).save(target / name, icc_profile=None)
 
@@ -40,3 +39,7 @@ def open_upright(path: Path, remedy: str = "Give a PNG that is white on the obje
             return ImageOps.exif_transpose(image)
     except (OSError, Image.DecompressionBombError) as error:
         raise InputError(f"Cannot read {path} as a picture. {remedy}") from error
+
+
+def is_users(path: Path) -> bool:
+    return not path.name.startswith((".", "__MACOSX"))

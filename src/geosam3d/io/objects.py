@@ -10,11 +10,11 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import PromptError
+from geosam3d.core.names import printable
 from geosam3d.core.prompts import Box, Click, Mask, Prompt, Scribble, Text
 from geosam3d.core.selection import Selection
 from geosam3d.io.atomic import load_arrays, save_arrays
 from geosam3d.io.frames import check_camera
-from geosam3d.io.manifest import printable
 
 _KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Click, Box, Mask, Scribble, Text, Camera)}
 

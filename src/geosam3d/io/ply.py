@@ -10,8 +10,8 @@ from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
 from geosam3d.core.gaussians import COLUMNS, Gaussians
 from geosam3d.io.splat_formats import compressed_ply
+from geosam3d.io.splat_formats.conversions import FLAT, base_harmonic, blank, blocks, logits_of
 from geosam3d.io.splat_formats.guards import Unusable, check_count, reading
-from geosam3d.io.splat_formats.packing import FLAT, base_harmonic, blank, blocks, logits_of
 from geosam3d.io.splat_formats.ply_tables import TYPE_NAMES, Element, PlyFile, floats, numbered, rest_names
 
 _NORMALS = ["nx", "ny", "nz"]

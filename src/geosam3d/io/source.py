@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from geosam3d.core.errors import InputError
+from geosam3d.core.names import MANIFEST, digest
 from geosam3d.io.footage import Footage, open_footage
 from geosam3d.io.manifest import Manifest
 from geosam3d.io.posed import colmap, trainers, transforms
 from geosam3d.io.posed.frames import GivenPoses, number_frames
 from geosam3d.io.posed.shots import CameraSet, parsing
 from geosam3d.io.splats import is_splat
-from geosam3d.io.store import MANIFEST, digest
 
 MODEL_SUFFIXES = (".ply", ".glb", ".gltf", ".ksplat")
 

@@ -2,48 +2,34 @@
 
 import hashlib
 import os
-import re
 import shutil
 import unicodedata
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from tokenize import TokenError
 
 from filelock import FileLock, Timeout
 
-from geosam3d.core.arguments import check_type
 from geosam3d.core.errors import GeoSamError, InputError, SceneError
 from geosam3d.core.gaussians import COLUMNS, Gaussians
+from geosam3d.core.names import MANIFEST, check_is_text, check_name, digest, hyphenated, is_name, printable
 from geosam3d.core.progress import Listener, Notice, silent
 from geosam3d.core.selection import Selection
-from geosam3d.io.atomic import OVERWRITE
+from geosam3d.io.atomic import DAMAGE, OVERWRITE
+from geosam3d.io.cache import KeyedCache
 from geosam3d.io.footage import Footage, open_footage
-from geosam3d.io.manifest import Choice, Manifest, printable
+from geosam3d.io.manifest import Choice, Manifest
 from geosam3d.io.objects import read_name, read_object, write_object
 
-MANIFEST, GAUSSIANS, POSES, FOOTAGE = "scene.json", "gaussians.ply", "cameras.npz", "footage"
+GAUSSIANS, POSES, FOOTAGE = "gaussians.ply", "cameras.npz", "footage"
 EXPOSURE, OBJECTS, CACHE, LOCK, BUILDING = "exposure.npz", "objects", "cache", ".lock", ".building"
 CONTENTS = (OBJECTS, CACHE, FOOTAGE, GAUSSIANS, POSES, EXPOSURE)
 PENDING = f"{OBJECTS}/pending"  # outlines of the objects that a rebuild has yet to find again
 MASKS = f"{FOOTAGE}/masks-"  # and a digest: the copy of a folder of masks
 PATIENCE = 60  # seconds to wait for another process before a change to the objects is refused
-MAX_NAME = 200
 _SCENE_REMEDY = "Restore it from a copy, or reconstruct the scene again with --overwrite, which keeps its objects."
 _OBJECT_REMEDY = "Restore it from a copy, or delete it and segment that object again."
-DAMAGE = (
-    *(OSError, EOFError, zipfile.BadZipFile, zlib.error),
-    *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError),
-    *(SyntaxError, TokenError, MemoryError, RuntimeError),  # from the headers of arrays and archives
-)
-
-
-def digest(*parts: object) -> str:
-    """A short key that follows the values of `parts`."""
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def gaussians_key(gaussians: Gaussians) -> str:
@@ -78,6 +64,7 @@ class SceneStore:
             raise SceneError(f"There is no scene at {folder}. Make one with: geosam3d reconstruct VIDEO -o SCENE")
         with self.reading(MANIFEST) as path:
             self.manifest = Manifest.read(path)
+        self.cache = KeyedCache(lambda name: self.path(f"{CACHE}/{name}"), self.manifest.gaussians_key)
 
     def path(self, name: str) -> Path:
         """A path in the scene. Someone else's scene cannot point outside itself, by name or by link."""
@@ -224,30 +211,14 @@ class SceneStore:
 @lru_cache(4096)
 def _read_identity(path: Path, *version: int) -> tuple[str, str]:
     """An object's name and scene key. The whole file is read to check it, but only once for each `version`."""
-    if not _is_name(name := read_name(path)):
+    if not is_name(name := read_name(path)):
         raise ValueError("not a name")
     return name, read_object(path).scene_key
 
 
-def _is_name(name: str) -> bool:
-    return (
-        bool(name.strip()) and len(name) <= MAX_NAME and not any(unicodedata.category(c) in ("Cc", "Cs") for c in name)
-    )
-
-
-def _check_is_text(name: str) -> None:
-    check_type(name, str, "An object's name", 'Give text, as in scene.save("mug", selection).')
-
-
-def check_name(name: str) -> None:
-    _check_is_text(name)
-    if not _is_name(name):
-        raise InputError(f"An object's name needs 1 to {MAX_NAME} characters and no control codes. Choose another.")
-
-
 def object_file(name: str) -> str:
     """A file name that is safe everywhere. The digest keeps apart names that a file system would confuse."""
-    _check_is_text(name)
+    check_is_text(name)
     name = unicodedata.normalize("NFC", name)
-    readable = re.sub(r"[^a-z0-9]+", "-", name.lower())[:40].strip("-") or "object"
+    readable = hyphenated(name, ascii_only=True) or "object"
     return f"{OBJECTS}/{readable}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}.npz"

@@ -11,8 +11,8 @@ from scipy import ndimage
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
-from geosam3d.core.rectangles import overlap
-from geosam3d.io.mask_pictures import open_upright
+from geosam3d.geometry.pixels import overlap
+from geosam3d.io.mask_pictures import is_users, open_upright
 from geosam3d.io.photos import natural_order
 from geosam3d.models.protocols import ImageEmbedding, PointLabel
 
@@ -29,7 +29,7 @@ class MaskFolder:
 
     def __init__(self, folder: Path, frame_sizes: list[tuple[int, int]]) -> None:
         self._files: dict[int, list[Path]] = {}
-        for each in [folder, *sorted(child for child in folder.iterdir() if child.is_dir() and _is_users(child))]:
+        for each in [folder, *sorted(child for child in folder.iterdir() if child.is_dir() and is_users(child))]:
             for frame, path in _numbered(each, len(frame_sizes)).items():
                 _check_shape(path, frame, frame_sizes[frame])
                 self._files.setdefault(frame, []).append(path)
@@ -63,13 +63,9 @@ class MaskFolder:
         return SURE * (masks[chosen] - 0.5), (chosen > 0).astype(np.float32)
 
 
-def _is_users(path: Path) -> bool:
-    return not path.name.startswith((".", "__MACOSX"))
-
-
 def _numbered(folder: Path, frame_count: int) -> dict[int, Path]:
     """With a picture for every frame, their order counts. Otherwise the last number in a name is its frame."""
-    files = sorted((path for path in folder.iterdir() if path.is_file() and _is_users(path)), key=natural_order)
+    files = sorted((path for path in folder.iterdir() if path.is_file() and is_users(path)), key=natural_order)
     pictures = [path for path in files if path.suffix.lower() == ".png"]
     if not pictures and any(path.suffix.lower() in Image.registered_extensions() for path in files):
         raise InputError(

@@ -33,7 +33,7 @@ def learn_features(
     gaussians: Gaussians, cloud: Cloud, partitions: Sequence[Partition], device: str, listener: Listener
 ) -> Cloud:
     """`cloud` with features. With no mask to learn from, heat will follow position and colour."""
-    from geosam3d.features.training import train_features
+    from geosam3d.features.train import train_features
 
     if not any((labels >= 0).any() for _, labels, _ in partitions):
         return cloud

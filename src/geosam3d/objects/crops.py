@@ -9,8 +9,8 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.parallel import parallel_map
+from geosam3d.geometry.nodes import Nodes
 from geosam3d.objects.masks import MaskTable
-from geosam3d.objects.nodes import Nodes
 from geosam3d.render import rasterize
 
 SIDE = 224

@@ -1,4 +1,4 @@
-"""Everything that a prompt can pick from, found once for a scene."""
+"""Everything that a prompt can pick from, as one tree: parts lie in objects, and objects that touch make groups."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -7,11 +7,10 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.special import softmax
 
 from geosam3d.core.arrays import Array
-from geosam3d.objects.cues import Cues, click_cues, reading_cues, stacked, track_cues
-from geosam3d.objects.hierarchy import LEFT_OUT, nest, touching
 from geosam3d.objects.masks import (
     LiftedMask,
     check_indices,
@@ -23,7 +22,7 @@ from geosam3d.objects.masks import (
 )
 from geosam3d.objects.outlines import outline
 from geosam3d.objects.prompter import Prompter
-from geosam3d.objects.scores import Decision, Scores, pooled
+from geosam3d.objects.scores import Cues, Decision, Scores, click_cues, pooled, reading_cues, stacked, track_cues
 from geosam3d.objects.survey import Survey
 from geosam3d.objects.tracks import Track
 
@@ -32,6 +31,11 @@ VERSION = 5  # part of the cache's key: raise it when the contents or their mean
 LEAST_SUPPORT, LEAST_VIEWS = 0.5, 2
 NOTABLE = 0.3  # the same share, for a part
 BACKDROP = 0.2  # of the pictures' edges: what covers more is the setting, as a floor or a wall is
+ROOT, LEFT_OUT = -1, -2  # in place of a parent
+# Of the smaller of two tracks: the share from which it lies inside the other, and up to which it lies outside.
+INSIDE, OUTSIDE = 0.75, 0.25
+DUPLICATE = 0.7  # the IoU from which two are readings of one thing
+TOUCH = 0.05  # of the edges that leave a thing, the share that must reach another
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,3 +151,31 @@ def _support(survey: Survey, tracks: list[Track], cues: Cues, overlaps: Array, s
             wins[under] += pooled(softmax(logits), overlaps[np.ix_(under, under)])
             chances[under] += 1
     return np.asarray(wins / (chances + 1))  # one click more, so that a lone click proves little
+
+
+def nest(common: Array, merit: Array) -> Array:
+    """(C,) each track's parent, from the tracks' `common_sizes`. Of two that straddle each other, the better stays."""
+    sizes = common.diagonal()
+    within = common / (np.minimum(sizes, sizes[:, None]) + 1e-9)
+    clashes = ((within > OUTSIDE) & (within < INSIDE)) | (pair_overlaps(common) > DUPLICATE)
+    kept = np.zeros(len(sizes), bool)
+    for track in np.argsort(-merit, kind="stable").tolist():
+        kept[track] = not (clashes[track] & kept).any()
+    parents = np.full(len(sizes), LEFT_OUT)
+    for track in np.flatnonzero(kept).tolist():
+        around = np.flatnonzero(kept & (within[track] >= INSIDE) & (sizes > sizes[track]))
+        parents[track] = around[sizes[around].argmin()] if len(around) else ROOT
+    return parents
+
+
+def touching(things: list[Array], neighbours: Array) -> Array:
+    """(len(things),) a label that is the same for things that touch, directly or through others. Largest come first."""
+    owners = np.full(len(neighbours), len(things))
+    for number, rows in enumerate(things):
+        owners[rows] = number
+    here, there = owners.repeat(neighbours.shape[1]), owners[neighbours].ravel()
+    crossing = here != there
+    shape = len(things) + 1, len(things) + 1
+    edges = sparse.coo_array((np.ones(crossing.sum()), (here[crossing], there[crossing])), shape).toarray()
+    links = edges[:-1, :-1] > TOUCH * edges[:-1].sum(1, keepdims=True)
+    return np.asarray(connected_components(links, directed=False)[1]) if things else np.zeros(0, int)

@@ -17,7 +17,7 @@ GLIMPSE = 0.15  # of its best view, under which a view shows too little of a thi
 
 
 @dataclass(eq=False)
-class _Outline:
+class _Outlined:
     masks: dict[int, LiftedMask]  # by view
     asked: set[int]
 
@@ -26,9 +26,9 @@ def outline(
     table: MaskTable, things: Sequence[Sequence[LiftedMask]], prompter: Callable[[int], Prompter]
 ) -> list[list[LiftedMask]]:
     """Each thing's masks, with the model's answers to boxes round it, as far as those match it."""
-    outlines = [_Outline({mask.view: mask for mask in masks}, set()) for masks in things]
+    outlines = [_Outlined({mask.view: mask for mask in masks}, set()) for masks in things]
     for count in ROUNDS:
-        requests: dict[int, list[tuple[_Outline, Array, Array]]] = defaultdict(list)
+        requests: dict[int, list[tuple[_Outlined, Array, Array]]] = defaultdict(list)
         for thing in outlines:
             rows, areas, fits = _state(table, thing)
             # Views that show it most, of those that outline it least.
@@ -46,7 +46,7 @@ def outline(
     return [[mask for _, mask in sorted(thing.masks.items())] for thing in outlines]
 
 
-def _state(table: MaskTable, thing: _Outline) -> tuple[Array, Array, Array]:
+def _state(table: MaskTable, thing: _Outlined) -> tuple[Array, Array, Array]:
     """Its nodes, and for each view its size and the IoU of its mask there."""
     masks = list(thing.masks.values())
     track = measure(table.extended(masks), len(table.masks) + np.arange(len(masks)))

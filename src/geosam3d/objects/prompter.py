@@ -1,5 +1,7 @@
 """Asking the mask model about one view, and lifting its answers to the nodes."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from geosam3d.core.arrays import Array
@@ -47,3 +49,26 @@ class Prompter:
         stability = np.count_nonzero(logits > 1) / (np.count_nonzero(logits > -1) + 1)
         frame = np.concatenate([logits[0], logits[-1], logits[:, 0], logits[:, -1]])
         return LiftedMask(self.view, self.visibility.inside(logits), score, stability, float((frame > 0).mean()))
+
+
+def pack_embedding(embedding: ImageEmbedding) -> dict[str, Array]:
+    """Each array is (cells, channels), and each channel gets a range of its own."""
+    arrays = {"size": np.array([embedding.width, embedding.height, len(embedding.features)])}
+    for level, values in enumerate(embedding.features):
+        low = values.min(0)
+        step = (values.max(0) - low) / 255 + np.float32(1e-12)
+        arrays[f"codes{level}"] = np.rint((values - low) / step).astype(np.uint8)
+        arrays[f"range{level}"] = np.stack([low, step])
+    return arrays
+
+
+def unpack_embedding(arrays: Mapping[str, Array]) -> ImageEmbedding:
+    width, height, levels = arrays["size"].tolist()
+    features = []
+    for level in range(levels):
+        low, step = arrays[f"range{level}"]
+        values = arrays[f"codes{level}"].astype(np.float32)
+        values *= step
+        values += low
+        features.append(values)
+    return ImageEmbedding(tuple(features), width, height)

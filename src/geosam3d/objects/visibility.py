@@ -8,7 +8,7 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.parallel import kernel
-from geosam3d.objects.nodes import Nodes
+from geosam3d.geometry.nodes import Nodes
 from geosam3d.render import rasterize
 from geosam3d.render.project import DEPTH
 

@@ -3,7 +3,6 @@
 from dataclasses import fields, replace
 from functools import cache, partial
 from operator import itemgetter
-from pathlib import Path
 
 import numpy as np
 
@@ -11,21 +10,22 @@ from geosam3d.core.arrays import Array
 from geosam3d.core.errors import CaptureError
 from geosam3d.core.gaussians import COLUMNS, Gaussians
 from geosam3d.core.progress import Listener
-from geosam3d.io.atomic import load_arrays
+from geosam3d.geometry.similarity import Similarity
+from geosam3d.geometry.up import upright
+from geosam3d.io.build_folder import BuildFolder
+from geosam3d.io.cache import Arrays
 from geosam3d.io.source import Source
-from geosam3d.io.workshop import Workshop
 from geosam3d.models import DepthPrior
-from geosam3d.recon.depth import CONFIRMED, DepthMap, estimate_depth
-from geosam3d.recon.exposure import Exposure
-from geosam3d.recon.fit import fit_gaussians
+from geosam3d.recon.fit.exposure import Exposure
+from geosam3d.recon.fit.seeds import seed_gaussians
+from geosam3d.recon.fit.train import fit_gaussians
+from geosam3d.recon.keyframes import Keyframe, load_keyframes
 from geosam3d.recon.poses import Poses, estimate_poses
 from geosam3d.recon.presets import PRESETS
-from geosam3d.recon.product import Product, check_scale
 from geosam3d.recon.quality import check_coverage, judge
-from geosam3d.recon.seeding import seed_gaussians
-from geosam3d.recon.sfm.adopting import adopt_poses
-from geosam3d.recon.sfm.upright import Similarity, upright
-from geosam3d.recon.views import View, load_views
+from geosam3d.recon.result import Reconstruction, check_scale
+from geosam3d.recon.sfm.given_poses import adopt_poses
+from geosam3d.recon.stereo.depth import CONFIRMED, DepthMap, estimate_depth
 
 MAX_OFFSET = 4000  # median depths from the origin, where float32 still resolves a fraction of a pixel
 _MAPS = [field.name for field in fields(DepthMap)[1:]]
@@ -33,7 +33,7 @@ _MAPS = [field.name for field in fields(DepthMap)[1:]]
 
 def fit_scene(
     source: Source,
-    workshop: Workshop,
+    build_folder: BuildFolder,
     *,
     recipe: str,
     preset: str,
@@ -42,32 +42,31 @@ def fit_scene(
     depth_prior: DepthPrior | None,
     device: str,
     listener: Listener,
-) -> Product:
-    """Run the stages that `workshop` does not hold yet. Given poses are kept, and so are their coordinates."""
+) -> Reconstruction:
+    """Run the stages that `build_folder` does not hold yet. Given poses are kept, and so are their coordinates."""
     budget, footage = PRESETS[preset], source.footage
     assert footage is not None
 
-    def find_poses(path: Path) -> None:
+    def find_poses() -> Arrays:
         find = partial(adopt_poses, given=source.given) if source.given else partial(estimate_poses)
-        find(footage, keyframes=budget.keyframes, hold_out=hold_out, listener=listener).save(path)
+        return find(footage, keyframes=budget.keyframes, hold_out=hold_out, listener=listener).to_arrays()
 
-    poses_file = workshop.stage("poses", (source.fingerprint(), budget.keyframes, hold_out), ".npz", find_poses)
-    poses = kept = Poses.load(poses_file)
+    found = build_folder.stage("poses", (source.fingerprint(), budget.keyframes, hold_out), find_poses)
+    poses = kept = Poses.from_arrays(found)
     world = _normalising(kept, up) if source.given else Similarity(np.eye(3), np.zeros(3), 1)
     if source.given:
         cameras = {frame: world.camera(camera) for frame, camera in kept.cameras.items()}
         poses = replace(kept, cameras=cameras, points=world.points(kept.points))
 
     @cache
-    def views() -> list[View]:
-        return load_views(footage, poses, budget.pixels)
+    def views() -> list[Keyframe]:
+        return load_keyframes(footage, poses, budget.pixels)
 
-    def find_depth(path: Path) -> None:
+    def find_depth() -> Arrays:
         maps = estimate_depth(views(), poses.points, budget.pixels // 4, depth_prior, listener)
-        arrays = {f"{name}{index}": getattr(each, name) for index, each in enumerate(maps) for name in _MAPS}
-        np.savez(path, **arrays)
+        return {f"{name}{index}": getattr(each, name) for index, each in enumerate(maps) for name in _MAPS}
 
-    stored = load_arrays(workshop.stage("depth", recipe, ".npz", find_depth))
+    stored = build_folder.stage("depth", recipe, find_depth)
     depths = [
         DepthMap(view.camera.resized(*stored[f"depth{index}"].shape[::-1]), *(stored[f"{n}{index}"] for n in _MAPS))
         for index, view in enumerate(views())
@@ -75,21 +74,21 @@ def fit_scene(
     coverage = float(np.mean([(each.trust >= CONFIRMED).mean() for each in depths]))
     check_coverage(coverage)
 
-    def fit(path: Path) -> None:
+    def fit() -> Arrays:
         seeds = seed_gaussians(views(), depths, budget.sh_degree, device)
         fitted = fit_gaussians(
             seeds, views(), depths, steps=budget.steps, budget=budget.gaussians, device=device, listener=listener
         )
         columns = {name: getattr(fitted.gaussians, name) for name in COLUMNS}
-        np.savez(path, gains=fitted.gains, grids=fitted.grids, psnr=fitted.psnr, moving=fitted.moving, **columns)
+        return columns | {name: getattr(fitted, name) for name in ("gains", "grids", "psnr", "moving")}
 
-    fitted = load_arrays(workshop.stage("fitting", recipe, ".npz", fit))
+    fitted = build_folder.stage("fitting", recipe, fit)
     gaussians = Gaussians(*itemgetter(*COLUMNS)(fitted))
     report = judge(poses, coverage, float(fitted["psnr"].mean()), float((fitted["moving"] > 0.002).mean()))
 
     exposure = Exposure(np.array(poses.keyframes), fitted["gains"], fitted["grids"])
     gaussians = world.inverse.gaussians(gaussians) if source.given else gaussians
-    return Product(gaussians, kept, world.rotation[2], 1 / world.scale, workshop.seconds, exposure, report)
+    return Reconstruction(gaussians, kept, world.rotation[2], 1 / world.scale, build_folder.seconds, exposure, report)
 
 
 def _normalising(poses: Poses, up: Array | None) -> Similarity:

@@ -9,17 +9,17 @@ from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import CaptureError
 from geosam3d.core.parallel import parallel_map
-from geosam3d.core.progress import Listener, Notice, Progress, silent
+from geosam3d.core.progress import Listener, Notice, Progress, Stage, silent
+from geosam3d.geometry.up import upright
 from geosam3d.io.footage import Footage
+from geosam3d.recon.sfm.build_map import build_map
 from geosam3d.recon.sfm.bundle import Bundle
 from geosam3d.recon.sfm.checks import check_length
-from geosam3d.recon.sfm.keyframes import MIN_SEEN, blur_of, choose_keyframes
-from geosam3d.recon.sfm.locating import Locator
+from geosam3d.recon.sfm.frame_choice import MIN_SEEN, blur_of, choose_keyframes, is_held_out
+from geosam3d.recon.sfm.localise import Locator
 from geosam3d.recon.sfm.mapper import require_pycolmap
-from geosam3d.recon.sfm.mapping import build_map
 from geosam3d.recon.sfm.result import Poses
-from geosam3d.recon.sfm.survey import WORK_PIXELS, is_held_out, survey
-from geosam3d.recon.sfm.upright import upright
+from geosam3d.recon.sfm.scan import WORK_PIXELS, scan
 
 __all__ = ["Poses", "estimate_poses", "locate"]
 
@@ -33,35 +33,35 @@ def estimate_poses(footage: Footage, *, keyframes: int = 60, hold_out: int = 0, 
     """Pose the frames and choose at most `keyframes` to fit. Raises `CaptureError` for footage that is too poor."""
     require_pycolmap()
     check_length(int((~is_held_out(np.arange(len(footage)), hold_out)).sum()))
-    surveyed = survey(footage, keyframes, hold_out, listener)
-    bundle = build_map(footage, surveyed, listener)
-    frame_of = np.array(surveyed.frames)
-    cameras = {surveyed.frames[view]: camera for view, camera in bundle.cameras.items()}
-    seen = {surveyed.frames[view]: rows for view, rows in bundle.seen.items()}
-    locator = Locator(cameras, bundle.points, seen, surveyed.images.__getitem__)
-    cameras = cameras | _locate_the_rest(footage, surveyed.images, cameras, locator, listener)
+    scanned = scan(footage, keyframes, hold_out, listener)
+    bundle = build_map(footage, scanned, listener)
+    frame_of = np.array(scanned.frames)
+    cameras = {scanned.frames[view]: camera for view, camera in bundle.cameras.items()}
+    seen = {scanned.frames[view]: rows for view, rows in bundle.seen.items()}
+    locator = Locator(cameras, bundle.points, seen, scanned.images.__getitem__)
+    cameras = cameras | _locate_the_rest(footage, scanned.images, cameras, locator, listener)
 
     usable = bundle.where(~is_held_out(frame_of[bundle.tracks.view], hold_out))
     usable = _with_sure_points(usable)
-    seen = {surveyed.frames[view]: rows for view, rows in usable.seen.items() if len(rows) >= MIN_SEEN}
+    seen = {scanned.frames[view]: rows for view, rows in usable.seen.items() if len(rows) >= MIN_SEEN}
     check_length(len(seen))
     rough = upright(cameras, usable.points, seen)
-    blur = {frame: blur_of(surveyed.images[frame]) for frame in seen}
+    blur = {frame: blur_of(scanned.images[frame]) for frame in seen}
     chosen = choose_keyframes({frame: rough.camera(cameras[frame]) for frame in seen}, blur, keyframes)
     seen = {frame: seen[frame] for frame in chosen}
     world = upright(cameras, usable.points, seen)
 
-    lost = [list(run) for posed, run in groupby(surveyed.images, cameras.__contains__) if not posed]
+    lost = [list(run) for posed, run in groupby(scanned.images, cameras.__contains__) if not posed]
     if lost:
-        listener(Notice(_lost_frames(lost, len(surveyed.images))))
-    zoom = np.array([footage.size(frame)[0] / surveyed.images[frame].shape[1] for frame in surveyed.frames])
+        listener(Notice(_lost_frames(lost, len(scanned.images))))
+    zoom = np.array([footage.size(frame)[0] / scanned.images[frame].shape[1] for frame in scanned.frames])
     return Poses(
         cameras={frame: world.camera(cameras[frame]).resized(*footage.size(frame)) for frame in sorted(cameras)},
         keyframes=chosen,
         points=world.points(usable.points),
         seen=seen,
         frames_total=len(footage),
-        frames_tried=len(surveyed.images),
+        frames_tried=len(scanned.images),
         parallax_degrees=float(np.median(bundle.parallax)),
         blur=float(np.median([blur[frame] for frame in chosen])),
         reprojection_error=float((bundle.errors * zoom[bundle.tracks.view]).mean()),
@@ -120,7 +120,7 @@ def _locate_the_rest(
         batch = rest[start : start + LOCATE_BATCH]
         found = zip(batch, parallel_map(from_the_map, batch), strict=True)
         cameras |= {frame: camera for frame, camera in found if camera}
-        listener(Progress("Posing frames", start + len(batch), len(rest)))
+        listener(Progress(Stage.POSING, start + len(batch), len(rest)))
     # Where a mapped view was too far for flow, walk there one frame at a time, from either side.
     for order in (list(images), list(images)[::-1]) if footage.is_video else ():
         for known, frame in pairwise(order):

@@ -16,10 +16,10 @@ from geosam3d.core.progress import Listener, Notice
 from geosam3d.io.manifest import Choice
 from geosam3d.io.mask_pictures import copy_masks
 from geosam3d.models import MaskModel
+from geosam3d.objects.outliner import Outliner
 from geosam3d.propagate import Operator
 from geosam3d.propagate.operators import DEFAULT, OPERATORS, resolve_operator
-from geosam3d.scene.capture import Capture
-from geosam3d.scene.outliner import Outliner
+from geosam3d.recon.capture import Capture
 
 _OFFICIAL_SAM = re.compile(r"facebook/sam2[\w.-]*")
 

@@ -12,22 +12,26 @@ from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import PromptError
 from geosam3d.core.gaussians import Gaussians
+from geosam3d.core.names import check_name, digest
 from geosam3d.core.progress import Listener, silent
 from geosam3d.core.prompts import Box3D, Frame, Lasso, Mask, Prompt
 from geosam3d.core.report import QualityReport
 from geosam3d.core.selection import Selection, SelectionOrName
-from geosam3d.export.bounds import oriented_box
-from geosam3d.io.store import check_name
-from geosam3d.models import MaskModel
+from geosam3d.export.exporter import Exporter
+from geosam3d.geometry.bounds import oriented_box
+from geosam3d.io.store import SceneStore
+from geosam3d.models import MaskModel, resolve_device
+from geosam3d.objects.indexer import Indexer
 from geosam3d.propagate import Operator
-from geosam3d.scene.catalogue import Catalogue, Item
-from geosam3d.scene.exporting import Exporter
+from geosam3d.recon.capture import Capture
+from geosam3d.render.device import render_device
+from geosam3d.scene.choices import Choices
+from geosam3d.scene.inventory import Item
 from geosam3d.segment.candidates import Candidate
 from geosam3d.segment.checks import check_prompts, check_region, check_text, is_positive
-from geosam3d.segment.confidence import assess
-from geosam3d.segment.drafts import Draft
-from geosam3d.segment.editing import dilate, inside_region
-from geosam3d.segment.segmenter import Level
+from geosam3d.segment.edits import dilate, inside_region
+from geosam3d.segment.labels import Draft, assess
+from geosam3d.segment.segmenter import Level, Segmenter
 
 
 class Scene:
@@ -36,9 +40,13 @@ class Scene:
     Wherever a frame is taken, a `Camera` is taken too, and wherever a selection is, a saved object's name.
     """
 
-    def __init__(self, catalogue: Catalogue) -> None:
-        check_type(catalogue, Catalogue, "The argument of Scene()", "Open a scene folder with Scene.open(path).")
-        self.store, self._capture, self._catalogue = catalogue.capture.store, catalogue.capture, catalogue
+    def __init__(self, indexer: Indexer, choices: Choices | None = None) -> None:
+        check_type(indexer, Indexer, "The argument of Scene()", "Open a scene folder with Scene.open(path).")
+        assert choices
+        self.store = indexer.capture.store
+        self.indexer = indexer
+        self.choices = choices
+        self._capture = indexer.capture
 
     @classmethod
     def open(
@@ -61,11 +69,17 @@ class Scene:
         """
         check_listener(listener)
         check_type(siglip, str | Path | None, "`siglip`", "Give a hub name or a folder.")
-        catalogue = Catalogue.open(as_path(path, "The scene"), device, sam, siglip, mask_model, operator, listener)
+        store, device = SceneStore(as_path(path, "The scene").absolute(), listener), resolve_device(device)
+        capture = Capture(store, render_device(device, listener))
+        choices = Choices(capture, sam, mask_model, operator, device)
         if remember:
-            catalogue.choices.remember()
-        catalogue.choices.announce(listener)
-        return cls(catalogue)
+            choices.remember()
+        choices.announce(listener)
+        return cls(Indexer(capture, lambda: choices.outliner, siglip, device, listener), choices)
+
+    @cached_property
+    def segmenter(self) -> Segmenter:
+        return Segmenter(self.indexer, self.choices.operator)
 
     @property
     def gaussians(self) -> Gaussians:
@@ -102,7 +116,8 @@ class Scene:
     @property
     def segmenter_key(self) -> str:
         """Changes with whatever changes a prompt's result: the Gaussians, the mask model and the operator."""
-        return self._catalogue.key
+        indexer = self.indexer
+        return digest(self.store.manifest.gaussians_key, indexer.key, indexer.scores.weights, self.choices.operator_key)
 
     def camera(self, frame: int) -> Camera:
         """A source frame's camera, found now if it was not before."""
@@ -129,14 +144,14 @@ class Scene:
 
     def prepare(self) -> None:
         """Do now what the first prompt would otherwise wait for."""
-        self._catalogue.segmenter.prepare()
+        self.segmenter.prepare()
 
     def segment(self, *prompts: Prompt, level: Level = "object") -> Selection:
         """The object that the prompts point at, or by `level` the part under the click or the group round it."""
         if level not in get_args(Level):
             raise PromptError(f"There is no level {level!r}. Choose one of {', '.join(get_args(Level))}.")
         check_prompts(prompts, self._capture.size)
-        return self._selection(self._catalogue.segmenter.segment(prompts, level), prompts)
+        return self._selection(self.segmenter.segment(prompts, level), prompts)
 
     def alternatives(self, *prompts: Prompt) -> dict[Level, Selection]:
         """The part, the object and the group, smallest first, as far as they differ."""
@@ -147,29 +162,27 @@ class Scene:
     def find(self, text: str) -> list[Selection]:
         """Every object that `text` names, the best match first."""
         check_text(text)
-        matches = self._catalogue.match(text)
+        matches = self.segmenter.match(text)
         return list(map(self._candidate, matches.candidates, matches.beliefs.tolist()))
 
     def inventory(self, *, names: bool = False, text: str | None = None) -> list[Item]:
         """All the objects, or those that `text` names, largest first. `names` adds a model's guess at each name."""
         if text is not None:
             check_text(text)
-        catalogue, items = self._catalogue, []
+        indexer, items = self.indexer, []
         if text is None:
-            index = catalogue.index
-            found = [
-                (catalogue.segmenter.finder.indexed(track), index.support[track]) for track in index.objects.tolist()
-            ]
+            index = indexer.index
+            found = [(self.segmenter.finder.indexed(track), index.support[track]) for track in index.objects.tolist()]
         else:
-            matches = catalogue.match(text)
+            matches = self.segmenter.match(text)
             found = sorted(
                 zip(matches.candidates, matches.beliefs, strict=True), key=lambda each: -each[0].cues["size"]
             )
-        labels = catalogue.labels() if names else {}
+        labels = indexer.labels() if names else {}
         for candidate, belief in found:
             if candidate.track is not None and (selection := self._candidate(candidate, float(belief))).mask.any():
                 box = oriented_box(self.gaussians.means[selection.mask], self._capture.upright)
-                draw = partial(catalogue.thumbnail, candidate.track)
+                draw = partial(indexer.thumbnail, candidate.track)
                 match = None if text is None else float(belief)
                 items.append(
                     Item(selection, np.array(box.center), np.array(box.size), labels.get(candidate.track), draw, match)
@@ -179,7 +192,7 @@ class Scene:
     def distance(self, selection: SelectionOrName) -> Array:
         """(N,) geodesic distance from the selection's clicks, or from its middle. Object borders lengthen it."""
         nodes, selection = self._capture.nodes, self._capture.own(selection)
-        distances = nodes.spread(self._catalogue.segmenter.distance(selection.prompts, nodes.mean(selection.mask)))
+        distances = nodes.spread(self.segmenter.distance(selection.prompts, nodes.mean(selection.mask)))
         return np.where(nodes.owners < len(nodes), distances, np.inf)
 
     def select(self, region: Lasso | Box3D) -> Selection:
@@ -192,7 +205,7 @@ class Scene:
         selection = self._capture.own(selection)
         check_count(steps, "The number of steps", 0)
         return selection.edited(
-            dilate(selection.probability, self._capture.nodes, self._catalogue.plain_cloud.graph(), steps)
+            dilate(selection.probability, self._capture.nodes, self.indexer.plain_cloud.graph(), steps)
         )
 
     def shrink(self, selection: SelectionOrName, steps: int = 1) -> Selection:
@@ -227,12 +240,12 @@ class Scene:
         return Exporter(self._capture)
 
     def _candidate(self, candidate: Candidate, belief: float) -> Selection:
-        probability = self._catalogue.segmenter.labeller.probability(candidate)
+        probability = self.segmenter.labeller.probability(candidate)
         return self._selection(Draft(probability, (candidate,), belief), ())
 
     def _selection(self, draft: Draft, prompts: tuple[Prompt, ...]) -> Selection:
         masks = sum(isinstance(prompt, Mask) and is_positive(prompt) for prompt in prompts)
-        confidence, doubt = assess(draft, self._catalogue.survey.table.pixels, masks, self._catalogue.scores)
+        confidence, doubt = assess(draft, self.indexer.survey.table.pixels, masks, self.indexer.scores)
         return Selection(
             self._capture.nodes.spread(draft.probability), self.store.manifest.gaussians_key, prompts, confidence, doubt
         )

@@ -7,21 +7,23 @@ from enum import Enum, auto
 import numpy as np
 
 from geosam3d.core.arrays import Array
-from geosam3d.objects.cues import Cues
+from geosam3d.geometry.pixels import inset
 from geosam3d.objects.masks import common_sizes, pair_overlaps
-from geosam3d.objects.scores import Decision
+from geosam3d.objects.scores import Cues, Decision
+from geosam3d.objects.visibility import PIXELS
 from geosam3d.propagate import HeatGeodesicKernel
-from geosam3d.segment.candidates import Candidate, Finder, Ranking
-from geosam3d.segment.clicked_view import ClickedView
-from geosam3d.segment.context import SceneView
-from geosam3d.segment.drafts import Draft, Labeller
-from geosam3d.segment.spots import Spot
+from geosam3d.recon.capture import Capture
+from geosam3d.render import rasterize
+from geosam3d.render.picture import to_masks
+from geosam3d.segment.candidates import Candidate, Finder, Ranking, Spot
+from geosam3d.segment.labels import Draft, Labeller
 
 CONSIDERED = 12  # candidates of each kind, the likeliest
 # Of a patch, in distances from the click to the selection's outline: for a click on that outline, and for any.
 TOUCHES_UP, REACHES = (0, 0.5), (1, 2)
 ON_OUTLINE = 0.15
 _MARGIN = 0.05  # by which a clicked pixel is carried past one half, so that it shows so at any size
+RIM = 0.1  # of the selection's radius: the width of its outline
 
 
 class Kind(Enum):
@@ -41,7 +43,7 @@ class _Option:
 class Corrector:
     def __init__(
         self,
-        scene: SceneView,
+        scene: Capture,
         finder: Finder,
         labeller: Labeller,
         rank: Callable[[Spot], Ranking],
@@ -127,7 +129,7 @@ class Corrector:
         return [_Option(Kind.PATCH, np.where(patch, spot.positive, least)) for patch in reached]
 
     def _cues(
-        self, draft: Draft, view: ClickedView, earlier: tuple[Spot, ...], options: list[_Option], sets: list[Array]
+        self, draft: Draft, view: "ClickedView", earlier: tuple[Spot, ...], options: list[_Option], sets: list[Array]
     ) -> Cues:
         spot, held, on_outline = view.spot, draft.probability > 0.5, view.on_outline
         is_piece = np.array([each.kind == Kind.PIECE for each in options])
@@ -149,3 +151,28 @@ class Corrector:
             "adds_object": is_piece * spot.positive * beliefs * (1 - on_outline),
             "undoes": np.array([not all(each.is_met_by(rows) for each in earlier) for rows in sets], float),
         }
+
+
+class ClickedView:
+    def __init__(self, scene: Capture, spot: Spot, held: Array) -> None:
+        camera = spot.camera.within(PIXELS // 2)
+        self.spot = spot
+        self._nodes = scene.nodes
+        self._rendering = rasterize(scene.nodes.scene, camera, device=scene.device)
+        self._pixel = tuple((spot.place[::-1] * (camera.height, camera.width)).astype(int))
+        [self._before] = self._masks([held])
+        self._gap = inset(self._before != spot.positive)[self._pixel]
+        radius = np.sqrt(self._before.sum() / np.pi)
+        self.on_outline = float(np.exp(-self._gap / (RIM * radius + 1)))  # 1 there, and 0 far from it
+
+    def cues(self, selections: Sequence[Array]) -> Cues:
+        """Of the pixels that each of some (M,) bool selections would change."""
+        depths = [inset(after != self._before) for after in self._masks(selections)]
+        return {
+            # People click in the middle of what is wrong.
+            "centred": np.array([(each[self._pixel] + 1) / (each.max() + 1) for each in depths]),
+            "sprawl": np.log([np.count_nonzero(each) / (self._gap + 1) ** 2 + 3 for each in depths]),
+        }
+
+    def _masks(self, selections: Sequence[Array]) -> Array:
+        return to_masks(self._rendering, np.column_stack([self._nodes.spread(each) for each in selections]))

@@ -1,6 +1,5 @@
 """Prompts to a mask over the nodes."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, lru_cache, reduce
 from operator import or_
@@ -12,17 +11,15 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import PromptError
 from geosam3d.core.prompts import Box, Click, Mask, Prompt, Scribble, Text
-from geosam3d.objects.hierarchy import DUPLICATE, INSIDE
+from geosam3d.objects.index import DUPLICATE, INSIDE
+from geosam3d.objects.indexer import Indexer
 from geosam3d.objects.masks import LEAN
 from geosam3d.objects.visibility import PIXELS, lift_seen
-from geosam3d.propagate import Cloud, HeatGeodesicKernel, Operator
-from geosam3d.propagate.operators import HeatGeodesic, prepared
-from geosam3d.segment.boxes import boxed
-from geosam3d.segment.candidates import Finder, Ranking
-from geosam3d.segment.context import SceneView
+from geosam3d.propagate import HeatGeodesicKernel, Operator
+from geosam3d.propagate.operators import HeatGeodesic, prepared, reads_features
+from geosam3d.segment.candidates import Finder, Ranking, Spot, boxed, named, stroke_points
 from geosam3d.segment.corrections import Corrector
-from geosam3d.segment.drafts import Draft, Labeller
-from geosam3d.segment.spots import Spot, stroke_points
+from geosam3d.segment.labels import Draft, Labeller
 
 Level = Literal["part", "object", "group"]
 CANDIDATE_VIEWS = 2  # against the user's masks, the track that they resemble weighs as much as this many views
@@ -33,13 +30,12 @@ _REMEMBERED = 64  # steps of each kind, since every correction comes with all th
 class Segmenter:
     """The first prompt chooses among candidates, and each click that the result does not meet decides it again."""
 
-    def __init__(
-        self, scene: SceneView, finder: Finder, cloud: Cloud, operator: Operator, find_text: Callable[[str], Ranking]
-    ) -> None:
-        self._scene = scene
-        self._cloud = cloud
-        self._find_text = find_text
-        self.finder = finder
+    def __init__(self, indexer: Indexer, operator: Operator) -> None:
+        self._indexer = indexer
+        self._scene = scene = indexer.capture
+        self._cloud = cloud = indexer.cloud if reads_features(operator) else indexer.plain_cloud
+        self.finder = finder = Finder(indexer.survey, indexer.index, indexer.views, indexer.scores)
+        self.match = lru_cache(256)(self._match)
         self.labeller = Labeller(finder, prepared(operator, cloud))
         remembered = lru_cache(_REMEMBERED)
         self._spot = remembered(lambda click: Spot.at(scene.nodes, scene.camera(click.frame), click))
@@ -95,6 +91,17 @@ class Segmenter:
             seeds[rows[np.linalg.norm(means - np.median(means, axis=0), axis=1).argmin()]] = 1
         return np.asarray(self.kernel.geodesic(seeds))
 
+    def _match(self, text: str) -> Ranking:
+        """The things that `text` names, best first."""
+        if not len(self.finder.index.nameable):
+            raise PromptError(f"{text!r} was not found, since no object stands out in the scene. Click on it.")
+        fits = self._indexer.fits(text)
+        ranking = named(self.finder, self.finder.index.nameable, fits)
+        if not ranking.candidates:
+            nearest = ", ".join(dict.fromkeys(self._indexer.looks.nearest[at] for at in np.argsort(-fits["fit"])[:3]))
+            raise PromptError(f"{text!r} was not found in the scene (nearest: {nearest}). Try other words, or click.")
+        return ranking
+
     def _spots(self, prompt: Click | Scribble) -> list[Spot]:
         points = [(prompt.x, prompt.y)] if isinstance(prompt, Click) else stroke_points(prompt.mask).tolist()
         spots = [self._spot(Click(prompt.frame, x, y, prompt.positive)) for x, y in points]
@@ -113,7 +120,7 @@ class Segmenter:
 
     def _named(self, text: Text, spots: list[Spot]) -> Draft:
         """Of several things by that name, one that is clicked on, and none that is clicked off."""
-        ranking = self._find_text(text.text)
+        ranking = self.match(text.text)
         met = [sum(spot.is_met_by(each.rows) for spot in spots) for each in ranking.candidates]
         at = int(np.argmax(met))
         return replace(self._draft(Ranking([ranking.candidates[at]], ranking.beliefs[[at]])), rivals=ranking)

@@ -2,42 +2,37 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
 from pathlib import Path
 
-import av
 import numpy as np
 from scipy import ndimage
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.parallel import parallel_map
-from geosam3d.synthetic.picture import View
+from geosam3d.io import encode
+from geosam3d.synthetic.picture import TracedView
 
 HOLD_OUT = 8  # frames 7, 15, ... are kept for scoring and get no prompt
 WELL_SEEN = 3  # frames
 IGNORED = 255  # the label of what moves
 QUALITY = 19
 FILES = ("video.mp4", "objects.json", "truth.npz")
-SMPTE_170M = 6  # FFmpeg's name for the BT.601 matrix, which its conversion from RGB uses
 
 
 def write_video(path: Path | str, frames: Iterable[Array], fps: int = 12, quality: int = QUALITY) -> None:
     """H.264 from (H, W, 3) uint8 frames of even size. A lower `quality` (x264's CRF) is better and larger."""
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    with av.open(str(path), "w") as container:
-        # Without cpu-independent, x264 gives other bytes from run to run at some sizes.
-        stream = container.add_stream("libx264", fps, {"crf": str(quality), "x264-params": "cpu-independent=1"})
-        codec = stream.codec_context
-        codec.pix_fmt, codec.colorspace = "yuv420p", SMPTE_170M
-        for index, frame in enumerate(frames):
-            if index == 0:
-                codec.height, codec.width = frame.shape[:2]
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
-        container.mux(stream.encode())
+    # Without cpu-independent, x264 gives other bytes from run to run at some sizes.
+    encode.write_video(Path(path), frames, Fraction(fps), {"crf": str(quality), "x264-params": "cpu-independent=1"})
 
 
 def write_capture(
-    folder: Path, cameras: Sequence[Camera], views: Sequence[View], names: Mapping[int, str], quality: int = QUALITY
+    folder: Path,
+    cameras: Sequence[Camera],
+    views: Sequence[TracedView],
+    names: Mapping[int, str],
+    quality: int = QUALITY,
 ) -> None:
     """Write video.mp4, objects.json (id, name and prompts of each object in view) and truth.npz."""
     write_video(folder / "video.mp4", [view.rgb for view in views], quality=quality)
@@ -83,7 +78,7 @@ def _prompts(masks: Array, rng: np.random.Generator) -> dict[str, dict[str, int]
     }
 
 
-def _surface(cameras: Sequence[Camera], views: Sequence[View]) -> tuple[Array, Array, Array]:
+def _surface(cameras: Sequence[Camera], views: Sequence[TracedView]) -> tuple[Array, Array, Array]:
     """The visible surface at a point per centimetre (3, M), its labels, and the number of frames that see each."""
 
     def cells_of(frame: int) -> Array:

@@ -40,7 +40,7 @@ THIN_RADIUS = 0.0055
 
 
 @dataclass(frozen=True, eq=False)
-class Item:
+class Furnishing:
     name: str
     solids: list[Solid]
 
@@ -48,13 +48,13 @@ class Item:
         return replace(self, solids=placed(self.solids, foot, degrees))
 
 
-def draw_item(rng: Generator, name: str, thin: bool = False) -> Item:
+def draw_item(rng: Generator, name: str, thin: bool = False) -> Furnishing:
     """With `thin`, legs and poles are about a centimetre thick."""
     table = things.round_table if rng.random() < 0.5 else things.long_table
     build = table if name == "table" else (SMALL | STANDING)[name]
     colour = paint.timber(rng) if name in WOODEN else paint.dye(rng)
     solids = scaled(build(rng, colour), rng.uniform(0.88, 1.12))
-    return Item(name, [_thinned(solid) for solid in solids] if thin else solids)
+    return Furnishing(name, [_thinned(solid) for solid in solids] if thin else solids)
 
 
 def _thinned(solid: Solid) -> Solid:

@@ -9,8 +9,8 @@ from numpy.random import Generator
 from geosam3d.core.camera import Camera
 from geosam3d.synthetic import textures as paint
 from geosam3d.synthetic import things
-from geosam3d.synthetic.motion import Orbit
-from geosam3d.synthetic.picture import View, photograph
+from geosam3d.synthetic.picture import TracedView, photograph
+from geosam3d.synthetic.room import Orbit
 from geosam3d.synthetic.shell import CEILING, wall
 from geosam3d.synthetic.solids import BOX, ROD, Solid, placed
 from geosam3d.synthetic.tracer import World, pack
@@ -27,7 +27,7 @@ def cameras(count: int = 48, width: int = 640, height: int = 480, arc_degrees: f
     return orbit.cameras(np.random.default_rng(1), count, width, height)
 
 
-def render(camera: Camera, seed: int = 0) -> View:
+def render(camera: Camera, seed: int = 0) -> TracedView:
     return photograph(_world(seed), camera)
 
 

@@ -5,10 +5,10 @@ import numpy as np
 from numpy.random import Generator
 
 from geosam3d.core.arrays import Array
-from geosam3d.synthetic.catalogue import FLAT_SIDED, LEGGY, ROUND_SIDED, SMALL, STANDING, Item, draw_item
+from geosam3d.synthetic.catalogue import FLAT_SIDED, LEGGY, ROUND_SIDED, SMALL, STANDING, Furnishing, draw_item
 from geosam3d.synthetic.solids import Vector, bounds, turned
 
-Group = list[Item]
+Group = list[Furnishing]
 FLOOR_REACH = 1.3  # nothing stands further from the middle, but what is against the wall
 FLOOR_GAP, TABLE_GAP = 0.08, 0.03
 SPOTS_TRIED = 60
@@ -51,11 +51,11 @@ def _pick(rng: Generator, names: list[str], count: int) -> list[str]:
     return [names[index] for index in rng.permutation(len(names))[:count]]
 
 
-def _side_by_side(left: Item, right: Item) -> Group:
+def _side_by_side(left: Furnishing, right: Furnishing) -> Group:
     return [left.at((-bounds(left.solids)[1][0], 0, 0)), right.at((-bounds(right.solids)[0][0], 0, 0))]
 
 
-def _laid(rng: Generator, table: Item, groups: list[Group]) -> Group:
+def _laid(rng: Generator, table: Furnishing, groups: list[Group]) -> Group:
     *half_size, top = bounds(table.solids)[1]
     return [table] + [item.at((0, 0, top)) for item in _scattered(rng, groups, min(half_size), TABLE_GAP, [])]
 

@@ -1,7 +1,7 @@
 """A whole room drawn from a seed: its things, what moves, and the cameras that see them."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, get_args
+from typing import Literal, Self, get_args
 
 import numpy as np
 from numpy.random import Generator
@@ -11,18 +11,52 @@ from geosam3d.core.camera import Camera
 from geosam3d.core.errors import InputError
 from geosam3d.synthetic import layout
 from geosam3d.synthetic.capture import IGNORED
-from geosam3d.synthetic.catalogue import Item, draw_item
-from geosam3d.synthetic.motion import Orbit
+from geosam3d.synthetic.catalogue import Furnishing, draw_item
 from geosam3d.synthetic.picture import silhouettes
 from geosam3d.synthetic.solids import Solid, bounds, placed, turned
 from geosam3d.synthetic.tracer import World, pack, with_first_moved
 
+LONGEST_STEP = 6.4  # degrees between frames, on average, that can still be tracked
+TARGET = (0, 0.03, 0.46)
 Condition = Literal["clean", "noisy", "thin", "fused", "dynamic"]
 CONDITIONS: tuple[Condition, ...] = get_args(Condition)
 # A thing is well in view if it fills this share of the picture in half of a few small trial views.
 LEAST_SHARE, TRIAL_VIEWS, TRIAL_PIXELS = 0.0015, 8, 96 * 72
 ELBOW_ROOM = 0.35  # between a camera and any wall or thing
 LAYOUTS_TRIED = 500
+
+
+@dataclass(frozen=True)
+class Orbit:
+    """An arc about the origin whose middle is at -y, walked with the sway of a hand."""
+
+    arc_degrees: float  # anticlockwise from above
+    radius: float
+    stretch: float  # of the radius, along x
+    lift: float  # the mean height
+    bob: float  # how far the height rises and falls
+    bob_rate: float  # radians over the whole clip
+    fov_degrees: float
+
+    @classmethod
+    def drawn(cls, rng: Generator, frames: int) -> Self:
+        """120 to 300 degrees either way, or less if so few frames could not follow that."""
+        arc = min(rng.uniform(120, 300), LONGEST_STEP * (frames - 1))
+        radius, stretch, lift, bob, fov = rng.uniform((1.75, 1, 1.15, 0.08, 52), (1.95, 1.1, 1.45, 0.2, 58))
+        return cls(arc * rng.choice([-1, 1]), radius, stretch, lift, bob, rng.uniform(4, 8), fov)
+
+    def cameras(self, rng: Generator, count: int, width: int, height: int) -> list[Camera]:
+        rates, phases = rng.uniform(6, 26, (8, 3)), rng.uniform(0, 2 * np.pi, (8, 3))
+        path = []
+        for time in np.linspace(0, 1, count):
+            sway = np.sin(rates * time + phases).mean(1)
+            angle = np.radians(self.arc_degrees * (time - 0.5) + 2 * sway[0])
+            radius = self.radius + 0.05 * sway[1]
+            lift = self.lift + self.bob * np.cos(self.bob_rate * time) + 0.03 * sway[2]
+            eye = np.array([self.stretch * radius * np.sin(angle), -radius * np.cos(angle), lift])
+            up = np.array([0.03 * sway[6], 0.03 * sway[7], 1])
+            path.append(Camera.looking_at(eye, TARGET + 0.03 * sway[3:6], up, width, height, self.fov_degrees))
+        return path
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +82,7 @@ class Roll:
 
 @dataclass(frozen=True, eq=False)
 class Room:
-    items: dict[int, Item]  # by label, from 1
+    items: dict[int, Furnishing]  # by label, from 1
     roll: Roll | None
     cameras: list[Camera]
     low: Array  # (x, y) of a corner of the floor
@@ -91,7 +125,7 @@ def _draw_roll(rng: Generator) -> Roll:
     return Roll(ball, middle, rng.uniform(-25, 25) + 180 * rng.integers(2), rng.uniform(0.9, 1.3))
 
 
-def _clear_of(eyes: Array, item: Item) -> bool:
+def _clear_of(eyes: Array, item: Furnishing) -> bool:
     low, high = bounds(item.solids)
     return bool(np.linalg.norm(eyes - eyes.clip(low[:2], high[:2]), axis=1).min() > ELBOW_ROOM)
 

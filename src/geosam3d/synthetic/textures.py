@@ -11,7 +11,7 @@ from geosam3d.core.arrays import Array
 
 Colour = tuple[int, int, int]
 CREAM, INK, RED, OCHRE = (243, 235, 216), (38, 52, 78), (205, 58, 48), (232, 172, 62)
-TEAL, CLAY, SAGE, BLUE = (40, 138, 140), (200, 112, 78), (132, 160, 130), (48, 98, 186)
+TEAL, CLAY, BLUE = (40, 138, 140), (200, 112, 78), (48, 98, 186)
 WALNUT, OAK, CARDBOARD = (158, 104, 64), (200, 160, 116), (190, 148, 100)
 
 

@@ -98,7 +98,7 @@ export function Building({ id }: { id: string }) {
   );
 }
 
-function Preview({ splat }: { splat: { url: string; stage: Api["Stage"] } | null }) {
+function Preview({ splat }: { splat: { url: string; stage: Api["Framing"] } | null }) {
   const { host, viewer, problem } = useViewer();
   const wanted = useSignal(splat);
   useEffect(() => void (wanted.value = splat), [splat?.url]);

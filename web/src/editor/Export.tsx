@@ -7,7 +7,7 @@ import type { Session } from "./session";
 
 const inThisPage = (notice: string) => notice.replace(/geosam3d scale .*/, "the real height of an object.");
 
-export function Export(props: { session: Session; kinds: Api["ExportKind"][]; onClose: () => void }) {
+export function Export(props: { session: Session; kinds: Api["ExportChoice"][]; onClose: () => void }) {
   const { session } = props;
   const all = session.objects.value.map(({ name }) => name);
   const [names, setNames] = useState(session.active.value ? [session.active.value.name] : all);

@@ -46,7 +46,7 @@ export class Session {
   /** Bottom first. */
   readonly layers = computed((): Layer[] => JSON.parse(this.layersAsText.value));
   readonly keyframe = computed(() => {
-    const gap = ({ frame }: Api["Keyframe"]) => Math.abs(frame - this.frame.value);
+    const gap = ({ frame }: Api["KeyframeInfo"]) => Math.abs(frame - this.frame.value);
     return this.info.keyframes.reduce((best, each) => (gap(each) < gap(best) ? each : best));
   });
 

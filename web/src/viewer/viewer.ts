@@ -58,7 +58,7 @@ export class Viewer {
   }
 
   /** Loads a splat in place of the last. Only the first one's `stage` counts, so that the view stays put. */
-  async show(url: string, stage: Api["Stage"], onProgress?: (share: number) => void) {
+  async show(url: string, stage: Api["Framing"], onProgress?: (share: number) => void) {
     if (!this.wanted) this.setStage(stage);
     this.wanted = url;
     const mesh = new SplatMesh({
@@ -96,7 +96,7 @@ export class Viewer {
     this.controls.touches.ONE = orbits ? THREE.TOUCH.ROTATE : null;
   }
 
-  get view(): Api["View"] {
+  get view(): Api["Viewpoint"] {
     const turn = this.world.quaternion.clone().invert().multiply(this.camera.quaternion);
     return {
       eye: this.world.worldToLocal(this.camera.position.clone()).toArray(),
@@ -108,7 +108,7 @@ export class Viewer {
   }
 
   /** Stands where `view` does, and orbits what is as far off as the subject. */
-  lookFrom(view: Api["View"]) {
+  lookFrom(view: Api["Viewpoint"]) {
     const eye = this.camera.position.copy(this.world.localToWorld(vector(view.eye)));
     const forward = vector(view.forward).normalize().applyQuaternion(this.world.quaternion);
     this.controls.target.copy(eye).addScaledVector(forward, Math.max(0.3, -eye.dot(forward)));
@@ -146,7 +146,7 @@ export class Viewer {
     void this.sorting.then(release, release);
   }
 
-  private setStage({ subject, up, view, antialiased }: Api["Stage"]) {
+  private setStage({ subject, up, view, antialiased }: Api["Framing"]) {
     const { world } = this;
     world.quaternion.setFromUnitVectors(vector(up).normalize(), UP);
     world.scale.setScalar(1 / subject.radius);

@@ -6,35 +6,35 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from geosam3d.app.library import Library
-from geosam3d.app.studio import Studio
+from geosam3d.app.state import ServerState
 from geosam3d.app.workspace import Workspace
 
 
-async def _studio(request: Request) -> Studio:
-    studio: Studio = request.app.state.studio
-    return studio
+async def _state(request: Request) -> ServerState:
+    state: ServerState = request.app.state.state
+    return state
 
 
-TheStudio = Annotated[Studio, Depends(_studio)]
+TheState = Annotated[ServerState, Depends(_state)]
 
 
-async def _library(request: Request, studio: TheStudio) -> Library:
-    return studio.library(request.state.visitor)
+async def _library(request: Request, state: TheState) -> Library:
+    return state.library(request.state.visitor)
 
 
 TheLibrary = Annotated[Library, Depends(_library)]
 
 
-async def _turn(studio: TheStudio, library: TheLibrary) -> AsyncIterator[None]:
-    async with studio.turn(library):
+async def _turn(state: TheState, library: TheLibrary) -> AsyncIterator[None]:
+    async with state.turn(library):
         yield
 
 
-RATIONED = Depends(_turn, scope="function")  # the turn ends before the answer is sent, so a slow line costs nothing
+RATE_LIMITED = Depends(_turn, scope="function")  # the turn ends before the answer is sent, so a slow line costs nothing
 
 
-def _workspace(scene: str, studio: TheStudio, library: TheLibrary) -> Workspace:
-    return studio.workspace(library.folder(scene))
+def _workspace(scene: str, state: TheState, library: TheLibrary) -> Workspace:
+    return state.workspace(library.folder(scene))
 
 
 TheWorkspace = Annotated[Workspace, Depends(_workspace)]

@@ -10,21 +10,21 @@ from fastapi.responses import FileResponse
 import geosam3d as gs
 from geosam3d.app import pictures
 from geosam3d.app.library import title_of
-from geosam3d.app.routes.context import RATIONED, TheWorkspace
+from geosam3d.app.routes.context import RATE_LIMITED, TheWorkspace
 from geosam3d.app.schema import (
     Download,
     Edited,
     EditRequest,
     ExportRequest,
     Objects,
-    Outline,
+    OutlinePath,
     Recolor,
     Rename,
     SceneInfo,
     Suggestion,
 )
 
-router = APIRouter(prefix="/scenes/{scene}", dependencies=[RATIONED])
+router = APIRouter(prefix="/scenes/{scene}", dependencies=[RATE_LIMITED])
 _BYTES = "application/octet-stream"
 _FOLLOWS_KEY = {"cache-control": "private, max-age=86400, immutable"}
 
@@ -61,7 +61,7 @@ def edit(request: EditRequest, workspace: TheWorkspace) -> Edited:
     key = next((each.key for each in objects.objects if each.name == objects.touched), None)
     if key and request.frame is not None and not isinstance(request.edit, Rename | Recolor):
         with suppress(gs.GeoSamError):  # the edit is saved, even if this frame has no camera
-            traced = Outline(path=pictures.outline(workspace.scene, workspace.selection(key), request.frame))
+            traced = OutlinePath(path=pictures.outline(workspace.scene, workspace.selection(key), request.frame))
     return Edited(**dict(objects), outline=traced)
 
 
@@ -71,9 +71,9 @@ def suggestions(workspace: TheWorkspace, names: bool = False) -> list[Suggestion
 
 
 @router.get("/masks/{key}/outlines/{frame}")
-def outline(key: str, frame: int, workspace: TheWorkspace, response: Response) -> Outline:
+def outline(key: str, frame: int, workspace: TheWorkspace, response: Response) -> OutlinePath:
     response.headers.update(_FOLLOWS_KEY)
-    return Outline(path=pictures.outline(workspace.scene, workspace.selection(key), frame))
+    return OutlinePath(path=pictures.outline(workspace.scene, workspace.selection(key), frame))
 
 
 @router.get("/masks/{key}/thumbnail", response_class=Response)

@@ -4,37 +4,37 @@ from fastapi import APIRouter, Response
 
 import geosam3d as gs
 from geosam3d.app import pictures
-from geosam3d.app.routes.context import RATIONED, TheLibrary, TheStudio
-from geosam3d.app.schema import Config, ExportKind, Shelf
+from geosam3d.app.routes.context import RATE_LIMITED, TheLibrary, TheState
+from geosam3d.app.schema import Config, ExportChoice, Shelf
 from geosam3d.app.uploads import SUFFIXES
 
 router = APIRouter()
 
 
 @router.get("/config")
-def config(studio: TheStudio) -> Config:
-    limits = studio.settings.limits
+def config(state: TheState) -> Config:
+    limits = state.settings.limits
     return Config(
         suffixes=SUFFIXES,
         upload_megabytes=limits.upload_megabytes,
         presets=list(limits.presets),
         keep_minutes=limits.keep_minutes,
-        exports=[ExportKind(key=kind.key, label=kind.label, suffix=kind.suffix) for kind in gs.EXPORT_KINDS.values()],
+        exports=[ExportChoice(key=kind.key, label=kind.label, suffix=kind.suffix) for kind in gs.EXPORT_KINDS.values()],
     )
 
 
 @router.get("/scenes")
-def shelf(studio: TheStudio, library: TheLibrary) -> Shelf:
-    jobs = [studio.jobs.describe(job) for job in studio.jobs.of(library) if job.state != "done"]
+def shelf(state: TheState, library: TheLibrary) -> Shelf:
+    jobs = [state.jobs.describe(job) for job in state.jobs.of(library) if job.state != "done"]
     return Shelf(scenes=library.cards(), jobs=jobs)
 
 
-@router.get("/scenes/{scene}/cover", response_class=Response, dependencies=[RATIONED])
-def cover(scene: str, studio: TheStudio, library: TheLibrary) -> Response:
-    picture = pictures.cover(studio.open_scene(library.folder(scene)))
+@router.get("/scenes/{scene}/cover", response_class=Response, dependencies=[RATE_LIMITED])
+def cover(scene: str, state: TheState, library: TheLibrary) -> Response:
+    picture = pictures.cover(state.open_scene(library.folder(scene)))
     return Response(picture, media_type="image/jpeg", headers={"cache-control": "private, max-age=600"})
 
 
 @router.delete("/scenes/{scene}")
-def remove(scene: str, studio: TheStudio, library: TheLibrary) -> None:
-    studio.remove(library, scene)
+def remove(scene: str, state: TheState, library: TheLibrary) -> None:
+    state.remove(library, scene)

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from geosam3d.core.progress import Listener
-from geosam3d.evaluate.data.finding import Found
+from geosam3d.evaluate.data.discover import Found
 from geosam3d.evaluate.data.labelled import Labelled
 from geosam3d.evaluate.data.rooms import load_room
 from geosam3d.evaluate.store import code_key

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from geosam3d.core.errors import InputError
 from geosam3d.core.prompts import Text
+from geosam3d.evaluate.data.files import listed
 from geosam3d.evaluate.data.labelled import Labelled, Thing
 from geosam3d.evaluate.data.posed import outlines_of, read_views, stage_views
-from geosam3d.evaluate.data.reading import listed
 
 DATASET = "lerf-mask"
 

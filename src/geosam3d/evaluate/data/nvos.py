@@ -6,9 +6,9 @@ from pathlib import Path
 
 from geosam3d.core.errors import InputError
 from geosam3d.core.prompts import Scribble
+from geosam3d.evaluate.data.files import listed
 from geosam3d.evaluate.data.labelled import Labelled, Thing
-from geosam3d.evaluate.data.posed import Views, outlines_of, read_views, stage_views
-from geosam3d.evaluate.data.reading import listed
+from geosam3d.evaluate.data.posed import PosedViews, outlines_of, read_views, stage_views
 
 DATASET = "nvos"
 STROKES = {"pos_*.png": True, "neg_*.png": False}
@@ -74,7 +74,7 @@ def _only(folder: Path, pattern: str) -> Path:
     return files[0]
 
 
-def _view(views: Views, file: Path) -> str:
+def _view(views: PosedViews, file: Path) -> str:
     view = file.stem.removesuffix("_mask")
     if view not in views.places:
         raise InputError(f"{file} is for a photo that {views.photos.path} does not list. Use the same scene's photos.")

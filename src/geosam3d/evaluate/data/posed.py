@@ -10,9 +10,9 @@ from PIL import Image
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import InputError
-from geosam3d.evaluate.data.reading import reading
-from geosam3d.evaluate.data.staging import fitted, staged, staged_camera, write_photo
-from geosam3d.export.targets import write_json
+from geosam3d.evaluate.data.files import reading
+from geosam3d.evaluate.data.footage import fitted, staged, staged_camera, write_photo
+from geosam3d.io.atomic import write_json
 from geosam3d.io.posed.colmap import find_models, read_colmap
 from geosam3d.io.posed.frames import ResampledPhotos, number_frames
 from geosam3d.io.posed.transforms import OPENGL_AXES
@@ -21,7 +21,7 @@ MAX_STRETCH = 0.02  # between the shapes of a mask and its photo
 
 
 @dataclass(frozen=True, eq=False)
-class Views:
+class PosedViews:
     """A COLMAP model's photos, by their names without the suffix."""
 
     photos: ResampledPhotos
@@ -45,7 +45,7 @@ class Staged:
     hold_out: int
 
 
-def read_views(model: Path, folder: Path) -> Views:
+def read_views(model: Path, folder: Path) -> PosedViews:
     if not find_models(model):
         raise InputError(f"There is no COLMAP model in {model}. Check that the copy is complete.")
     cameras = read_colmap(model, folder)
@@ -55,10 +55,10 @@ def read_views(model: Path, folder: Path) -> Views:
     if not isinstance(photos, ResampledPhotos) or photos.places:
         raise InputError(f"The lens in {cameras.path} is too distorted for the masks. Use the undistorted model.")
     places = {photos.files[place].stem: place for place in given.cameras}
-    return Views(photos, places, {view: staged_camera(given.cameras[place]) for view, place in places.items()})
+    return PosedViews(photos, places, {view: staged_camera(given.cameras[place]) for view, place in places.items()})
 
 
-def stage_views(name: str, views: Views, unseen: Collection[str], work: Path) -> Staged:
+def stage_views(name: str, views: PosedViews, unseen: Collection[str], work: Path) -> Staged:
     """Without the model's points, which the unseen views helped to find: the product triangulates its own."""
     order, hold_out = [view for view in views.places if view not in unseen], len(views.places) // len(unseen)
     if hold_out < 2:
@@ -81,7 +81,7 @@ def stage_views(name: str, views: Views, unseen: Collection[str], work: Path) ->
 
 
 def outlines_of(
-    masks: Mapping[tuple[str, int], Path], views: Views, frames: Mapping[str, int]
+    masks: Mapping[tuple[str, int], Path], views: PosedViews, frames: Mapping[str, int]
 ) -> Callable[[int, int], tuple[Array, Array]]:
     """From the mask file of each view and thing. Where a view has none for a thing, nothing is known."""
     known = {(frames[view], thing): views.coverage(file, view) >= 0.5 for (view, thing), file in masks.items()}

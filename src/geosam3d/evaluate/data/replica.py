@@ -7,9 +7,9 @@ from pydantic import BaseModel, Field
 
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import InputError
+from geosam3d.evaluate.data.files import listed, read_json, read_matrices
 from geosam3d.evaluate.data.labelled import Labelled
 from geosam3d.evaluate.data.meshes import MAX_ID, Mesh, labelled_mesh, read_polygons
-from geosam3d.evaluate.data.reading import listed, read_json, read_matrices
 from geosam3d.evaluate.data.scans import Recording, label_scan, pictures_of, thinned, true_pose
 from geosam3d.io.photos import Photos
 

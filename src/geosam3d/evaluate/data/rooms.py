@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
 from geosam3d.core.prompts import Box, Click
+from geosam3d.evaluate.data.files import listed, read_json, reading
 from geosam3d.evaluate.data.labelled import HOLD_OUT, Labelled, Surface, Thing
-from geosam3d.evaluate.data.reading import listed, read_json, reading
 from geosam3d.io.atomic import load_arrays
 from geosam3d.io.footage import open_footage
 
@@ -22,40 +22,40 @@ SOURCES = ("video.mp4", "images")
 SURFACE_ARRAYS = ("surface_cm", "surface_labels", "well_seen", "cam_from_world")
 
 
-class _Mark(BaseModel):
+class _PromptRecord(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
     frame: int = Field(ge=0)
 
 
-class _Click(_Mark):
+class _ClickRecord(_PromptRecord):
     x: float
     y: float
 
 
-class _Box(_Mark):
+class _BoxRecord(_PromptRecord):
     x0: float
     y0: float
     x1: float
     y1: float
 
 
-class _Prompts(BaseModel):
+class _PromptRecords(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    center: _Click | None = None
-    boundary: _Click | None = None
-    random: _Click | None = None
-    box: _Box | None = None
+    center: _ClickRecord | None = None
+    boundary: _ClickRecord | None = None
+    random: _ClickRecord | None = None
+    box: _BoxRecord | None = None
 
 
 _Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
-class _Object(BaseModel):
+class _ThingRecord(BaseModel):
     id: int = Field(gt=0)
     name: _Name
-    prompts: _Prompts = _Prompts()
+    prompts: _PromptRecords = _PromptRecords()
 
 
 def dataset_of(folder: Path) -> str:
@@ -83,7 +83,7 @@ def load_room(folder: Path) -> Labelled:
             labels = dict(enumerate(_array(truth, "labels", shape, "iu")))
             surface = _surface(truth, len(footage)) if truth.keys() & SURFACE_ARRAYS[:3] else None
     with reading(listing):
-        things = _things(read_json(listing, list[_Object]), shape)
+        things = _things(read_json(listing, list[_ThingRecord]), shape)
     with reading(absent := folder / "absent.json"):
         absent_names = read_json(absent, list[_Name]) if absent.exists() else None
     shown = {label for frame in labels.values() for label in np.unique(frame).tolist()}
@@ -167,7 +167,7 @@ def _surface(truth: dict[str, Array], frames: int) -> Surface:
     return Surface(points, np.where(known, labels, 0), well_seen & known, dict(enumerate(poses)))
 
 
-def _things(objects: list[_Object], shape: tuple[int, ...]) -> list[Thing]:
+def _things(objects: list[_ThingRecord], shape: tuple[int, ...]) -> list[Thing]:
     ids = [each.id for each in objects]
     if not ids:
         raise ValueError("it lists no objects")
@@ -183,9 +183,9 @@ def _things(objects: list[_Object], shape: tuple[int, ...]) -> list[Thing]:
     ]
 
 
-def _prompt(mark: _Click | _Box, name: str, shape: tuple[int, ...]) -> Click | Box:
+def _prompt(mark: _ClickRecord | _BoxRecord, name: str, shape: tuple[int, ...]) -> Click | Box:
     frames, height, width = shape
-    if isinstance(mark, _Click):
+    if isinstance(mark, _ClickRecord):
         inside = 0 <= mark.x < width and 0 <= mark.y < height
     else:
         inside = 0 <= mark.x0 < mark.x1 <= width and 0 <= mark.y0 < mark.y1 <= height
@@ -193,4 +193,4 @@ def _prompt(mark: _Click | _Box, name: str, shape: tuple[int, ...]) -> Click | B
         raise ValueError(f"a prompt for {name!r} lies outside the {frames} frames of {width} x {height} pixels")
     if mark.frame % HOLD_OUT == HOLD_OUT - 1:
         raise ValueError(f"a prompt for {name!r} is in frame {mark.frame}, which is held out for scoring")
-    return (Click if isinstance(mark, _Click) else Box)(**mark.model_dump())
+    return (Click if isinstance(mark, _ClickRecord) else Box)(**mark.model_dump())

@@ -12,11 +12,11 @@ from PIL import Image
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import InputError
+from geosam3d.evaluate.data.files import listed, read_matrices, reading
+from geosam3d.evaluate.data.footage import cropped, fitted
 from geosam3d.evaluate.data.labelled import Labelled
 from geosam3d.evaluate.data.meshes import read_segmented_mesh
-from geosam3d.evaluate.data.reading import listed, read_matrices, reading
 from geosam3d.evaluate.data.scans import Recording, label_scan, pictures_of, thinned, true_pose
-from geosam3d.evaluate.data.staging import cropped, fitted
 from geosam3d.io.frames import check_camera
 from geosam3d.io.photos import Photos
 

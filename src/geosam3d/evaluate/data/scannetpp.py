@@ -5,18 +5,18 @@ from pathlib import Path
 
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import InputError
+from geosam3d.evaluate.data.files import listed, reading
 from geosam3d.evaluate.data.labelled import Labelled
 from geosam3d.evaluate.data.meshes import read_segmented_mesh
-from geosam3d.evaluate.data.reading import listed, reading
 from geosam3d.evaluate.data.scans import Recording, label_scan, pictures_of, thinned
+from geosam3d.geometry.samples import evenly
 from geosam3d.io.footage import Footage, open_footage
 from geosam3d.io.photos import Photos
 from geosam3d.io.posed.colmap import find_models, read_colmap
 from geosam3d.io.posed.frames import number_frames
-from geosam3d.io.posed.shots import CameraSet, Shot
+from geosam3d.io.posed.shots import CameraSet, PosedPhoto
 from geosam3d.recon.presets import PRESETS
-from geosam3d.recon.sfm.keyframes import view_budget
-from geosam3d.recon.sfm.survey import evenly
+from geosam3d.recon.sfm.frame_choice import view_budget
 
 DATASET = "scannetpp"
 DEVICES = ("iphone", "dslr")
@@ -65,13 +65,13 @@ def _dslr(folder: Path) -> Recording:
     return Recording(len(frames), pictures_of(footage, frames), cameras, files, _files(model), is_video=False)
 
 
-def _frame_number(shot: Shot) -> int:
+def _frame_number(shot: PosedPhoto) -> int:
     if not (number := re.search(r"frame_(\d+)", shot.name)):
         raise ValueError(f"the image {shot.name!r} is not named frame_<number>")
     return int(number[1])
 
 
-def _radial_camera(shot: Shot) -> Camera:
+def _radial_camera(shot: PosedPhoto) -> Camera:
     """The phone's frames stay as they were filmed, so its slight tangential distortion is left out."""
     lens = shot.lens
     k1, k2, *_ = *lens.distortion.radial, 0.0, 0.0

@@ -15,15 +15,16 @@ from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import InputError
 from geosam3d.core.parallel import parallel_map
+from geosam3d.evaluate.data.files import reading
+from geosam3d.evaluate.data.footage import fitted, staged, staged_camera, write_photo
 from geosam3d.evaluate.data.labelled import HOLD_OUT, Labelled, Surface, Thing
-from geosam3d.evaluate.data.meshes import UNKNOWN, Mesh
-from geosam3d.evaluate.data.reading import reading
-from geosam3d.evaluate.data.staging import fitted, staged, staged_camera, write_photo
-from geosam3d.evaluate.data.zbuffer import nearest_triangles
-from geosam3d.export.video import write_video
+from geosam3d.evaluate.data.meshes import UNKNOWN, Mesh, nearest_triangles
+from geosam3d.geometry.samples import evenly
+from geosam3d.io.encode import write_video
 from geosam3d.io.footage import Footage
 from geosam3d.io.posed.shots import inverted
-from geosam3d.recon.sfm.survey import MAX_FRAMES, evenly, is_held_out
+from geosam3d.recon.sfm.frame_choice import is_held_out
+from geosam3d.recon.sfm.scan import MAX_FRAMES
 
 T = TypeVar("T")
 

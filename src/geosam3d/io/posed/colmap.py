@@ -11,8 +11,8 @@ from scipy.spatial.transform import Rotation
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
-from geosam3d.io.posed.lens import Distortion, Lens
-from geosam3d.io.posed.shots import PHOTO_FOLDERS, CameraSet, Shot, check_count, find_photos, parsing
+from geosam3d.io.posed.lens import Distortion, GivenLens
+from geosam3d.io.posed.shots import PHOTO_FOLDERS, CameraSet, PosedPhoto, check_count, find_photos, parsing
 
 # By the number that binary files use. Each "k" is the next radial term, and each "d" the next of the divisor.
 MODELS = {
@@ -71,7 +71,7 @@ def read_colmap(folder: Path, photos: Path | None) -> CameraSet:
     with parsing(model.with_stem("images")):
         if unknown := {camera for _, camera, _, _ in images} - set(lenses):
             raise ValueError(f"camera {min(unknown)} is not in {model.name}")
-        shots = [Shot(name, lenses[camera], _pose(pose), seen=rows_of(ids)) for name, camera, pose, ids in images]
+        shots = [PosedPhoto(name, lenses[camera], _pose(pose), seen=rows_of(ids)) for name, camera, pose, ids in images]
         files = find_photos([shot.name for shot in shots], [photos] if photos else _photo_folders(folder, model))
         shots = [replace(shot, photo=file) for shot, file in zip(shots, files, strict=True)]
         errors = table[table[:, 4] >= 0, 4]
@@ -100,7 +100,7 @@ def _parameters(model: int | str, path: Path) -> tuple[str, list[str]]:
     )
 
 
-def _lens(model: str, width: int, height: int, names: list[str], values: tuple[float, ...]) -> Lens:
+def _lens(model: str, width: int, height: int, names: list[str], values: tuple[float, ...]) -> GivenLens:
     if len(values) != len(names):
         raise ValueError(f"{model} takes {len(names)} parameters, not {len(values)}")
     pairs = list(zip(names, values, strict=True))
@@ -113,7 +113,7 @@ def _lens(model: str, width: int, height: int, names: list[str], values: tuple[f
         fisheye="FISHEYE" in model,
         omega=given.get("omega", 0),
     )
-    return Lens(width, height, given["f"], given.get("fy", given["f"]), given["cx"], given["cy"], distortion)
+    return GivenLens(width, height, given["f"], given.get("fy", given["f"]), given["cx"], given["cy"], distortion)
 
 
 def _lines(path: Path) -> Iterator[str]:
@@ -121,7 +121,7 @@ def _lines(path: Path) -> Iterator[str]:
         yield from (line for line in map(str.strip, file) if line and not line.startswith("#"))
 
 
-def _text_lenses(path: Path) -> Iterator[tuple[int, Lens]]:
+def _text_lenses(path: Path) -> Iterator[tuple[int, GivenLens]]:
     for number, model, width, height, *values in map(str.split, _lines(path)):
         name, names = _parameters(model, path)
         yield int(number), _lens(name, int(width), int(height), names, tuple(map(float, values)))
@@ -175,7 +175,7 @@ class _Reader:
         return os.fsdecode(self.span(len(self._data) if end < 0 else end + 1 - self._at)[:-1])
 
 
-def _binary_lenses(path: Path) -> Iterator[tuple[int, Lens]]:
+def _binary_lenses(path: Path) -> Iterator[tuple[int, GivenLens]]:
     reader = _Reader(path)
     for _ in reader.records(48):
         number, model, width, height = reader.take("<IiQQ")

@@ -12,8 +12,8 @@ from geosam3d.core.camera import Camera
 from geosam3d.core.errors import InputError
 from geosam3d.io.frames import check_camera
 from geosam3d.io.photos import Photos, is_photo, natural_order, stored_layout
-from geosam3d.io.posed.lens import GRID, Lens
-from geosam3d.io.posed.shots import CameraSet, Shot, parsing
+from geosam3d.io.posed.lens import GRID, GivenLens
+from geosam3d.io.posed.shots import CameraSet, PosedPhoto, parsing
 
 QUARTER_TURNS = {1: 0, 6: 1, 3: 2, 8: 3}  # clockwise, by EXIF orientation
 QUARTER_TURN = np.array([[0, -1, 0, 0], [1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
@@ -55,7 +55,7 @@ class ResampledPhotos(Photos):
 
 def number_frames(listed: CameraSet) -> tuple[Photos | None, GivenPoses]:
     """The frames are the listed photos and others of their kind beside them, or else the cameras themselves."""
-    stand_in, notes = cache(Lens.stand_in), []
+    stand_in, notes = cache(GivenLens.stand_in), []
     shots = {shot.photo: shot for shot in listed.shots if shot.photo}
     if shots:
         folders, kinds = {photo.parent for photo in shots}, {photo.suffix.lower() for photo in shots}
@@ -88,7 +88,7 @@ def number_frames(listed: CameraSet) -> tuple[Photos | None, GivenPoses]:
     return photos, GivenPoses(cameras, total, listed.points, seen, listed.point_error, notes)
 
 
-def _as_shown(shot: Shot, photo: Path) -> Shot:
+def _as_shown(shot: PosedPhoto, photo: Path) -> PosedPhoto:
     """For the photo's own size and orientation. Pose tools read pixels as they are stored, and ignore EXIF."""
     (width, height), orientation = stored_layout(photo)
     lens, pose = shot.lens, shot.cam_from_world
@@ -105,6 +105,6 @@ def _as_shown(shot: Shot, photo: Path) -> Shot:
     )
 
 
-def _has_shape(lens: Lens, width: int, height: int) -> bool:
+def _has_shape(lens: GivenLens, width: int, height: int) -> bool:
     """Up to the rounding of a resize."""
     return abs(lens.width * height - lens.height * width) <= max(lens.width + lens.height, width + height)

@@ -44,7 +44,7 @@ class Distortion:
 
 
 @dataclass(frozen=True)
-class Lens:
+class GivenLens:
     """Pixel centres are at +0.5."""
 
     width: int
@@ -61,13 +61,15 @@ class Lens:
         if not np.isfinite(self.distortion.apply(np.array([0.1, 0.2])).sum() + self.cx + self.cy):
             raise ValueError("a camera has a value that is not a number")
 
-    def resized(self, width: int, height: int) -> "Lens":
+    def resized(self, width: int, height: int) -> "GivenLens":
         to = self._pinhole.resized(width, height)
-        return Lens(width, height, to.fx, to.fy, to.cx, to.cy, self.distortion)
+        return GivenLens(width, height, to.fx, to.fy, to.cx, to.cy, self.distortion)
 
-    def turned(self) -> "Lens":
+    def turned(self) -> "GivenLens":
         """For the picture turned a quarter clockwise."""
-        return Lens(self.height, self.width, self.fy, self.fx, self.height - self.cy, self.cx, self.distortion.turned())
+        return GivenLens(
+            self.height, self.width, self.fy, self.fx, self.height - self.cy, self.cx, self.distortion.turned()
+        )
 
     def stand_in(self) -> tuple[Camera, Array | None]:
         """A camera of the same size, and where its pixels lie in the photo if that is elsewhere.

@@ -13,16 +13,16 @@ from pydantic import ValidationError
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
 from geosam3d.io.photos import MAX_PHOTOS, is_photo
-from geosam3d.io.posed.lens import Lens
+from geosam3d.io.posed.lens import GivenLens
 
 MAX_TEXT_BYTES = 64 << 20  # of a JSON or YAML file
 PHOTO_FOLDERS = ("images", "images_2", "images_4", "images_8")
 
 
 @dataclass(frozen=True, eq=False)
-class Shot:
+class PosedPhoto:
     name: str  # as listed
-    lens: Lens
+    lens: GivenLens
     cam_from_world: Array  # (4, 4), OpenCV axes
     photo: Path | None = None
     seen: Array = field(default_factory=lambda: np.empty(0, np.int64))  # indices into the set's points
@@ -32,7 +32,7 @@ class Shot:
 @dataclass(frozen=True, eq=False)
 class CameraSet:
     path: Path
-    shots: list[Shot]
+    shots: list[PosedPhoto]
     points: Array = field(default_factory=lambda: np.empty((0, 3)))
     point_error: float = 0  # mean, in pixels
 

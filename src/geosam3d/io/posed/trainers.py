@@ -9,11 +9,11 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from geosam3d.core.errors import InputError
 from geosam3d.io.photos import natural_order
-from geosam3d.io.posed.lens import Lens
+from geosam3d.io.posed.lens import GivenLens
 from geosam3d.io.posed.shots import (
     PHOTO_FOLDERS,
     CameraSet,
-    Shot,
+    PosedPhoto,
     check_count,
     find_photos,
     inverted,
@@ -70,14 +70,14 @@ def read_monogs(trajectory: Path) -> CameraSet:
         calibration = _Calibration.model_validate(record)
         pinhole = calibration.cam0.opt if calibration.cam0 else _Pinhole.model_validate(record)
         # Calibrations follow OpenCV, whose pixel centres are whole numbers. MonoGS's renderer does not shift them.
-        lens = Lens(calibration.width, calibration.height, pinhole.fx, pinhole.fy, pinhole.cx, pinhole.cy)
+        lens = GivenLens(calibration.width, calibration.height, pinhole.fx, pinhole.fy, pinhole.cx, pinhole.cy)
     with parsing(trajectory):
         path = _Trajectory.model_validate(json.loads(small_file(trajectory)))
         check_count(len(path.trj_id))
         if len(set(path.trj_id)) != len(path.trj_est) or not all(0 <= frame < MAX_FRAMES for frame in path.trj_id):
             raise ValueError("its frame numbers do not match its poses")
         poses = zip(path.trj_id, path.trj_est, strict=True)
-        return CameraSet(trajectory, [Shot(str(n), lens, inverted(np.array(pose)), frame=n) for n, pose in poses])
+        return CameraSet(trajectory, [PosedPhoto(str(n), lens, inverted(np.array(pose)), frame=n) for n, pose in poses])
 
 
 class _Listed(BaseModel):
@@ -98,6 +98,8 @@ def read_camera_list(path: Path, photos: Path | None) -> CameraSet:
         folders = [photos] if photos else [path.parent / name for name in PHOTO_FOLDERS]
         shots = []
         for each, photo in zip(listed, find_photos([each.img_name for each in listed], folders), strict=True):
-            lens = Lens(each.width, each.height, each.fx, each.fy, each.width / 2, each.height / 2)
-            shots.append(Shot(each.img_name, lens, inverted(np.column_stack([each.rotation, each.position])), photo))
+            lens = GivenLens(each.width, each.height, each.fx, each.fy, each.width / 2, each.height / 2)
+            shots.append(
+                PosedPhoto(each.img_name, lens, inverted(np.column_stack([each.rotation, each.position])), photo)
+            )
         return CameraSet(path, shots)

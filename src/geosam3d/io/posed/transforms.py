@@ -10,8 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from geosam3d.core.errors import InputError
 from geosam3d.io.photos import MAX_PHOTOS, stored_layout
-from geosam3d.io.posed.lens import Distortion, Lens
-from geosam3d.io.posed.shots import PHOTO_FOLDERS, CameraSet, Shot, find_photos, inverted, parsing, small_file
+from geosam3d.io.posed.lens import Distortion, GivenLens
+from geosam3d.io.posed.shots import PHOTO_FOLDERS, CameraSet, PosedPhoto, find_photos, inverted, parsing, small_file
 
 FILE_NAMES = ("transforms.json", "transforms_train.json")
 MODELS = ("OPENCV", "OPENCV_FISHEYE", "PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIAL")
@@ -63,11 +63,13 @@ def read_transforms(path: Path, photos: Path | None) -> CameraSet:
         for frame, photo in zip(file.frames, files, strict=True):
             own: dict[str, Any] = frame.model_dump(exclude_unset=True, exclude_none=True)
             lens = _lens(file.model_copy(update=own), photo or example, path)
-            shots.append(Shot(frame.file_path, lens, inverted(np.array(frame.transform_matrix) * OPENGL_AXES), photo))
+            shots.append(
+                PosedPhoto(frame.file_path, lens, inverted(np.array(frame.transform_matrix) * OPENGL_AXES), photo)
+            )
         return CameraSet(path, shots)
 
 
-def _lens(given: _Intrinsics, photo: Path | None, path: Path) -> Lens:
+def _lens(given: _Intrinsics, photo: Path | None, path: Path) -> GivenLens:
     model = given.camera_model.strip().upper()
     if model not in MODELS or given.latlong or given.equirectangular:
         raise InputError(
@@ -90,4 +92,6 @@ def _lens(given: _Intrinsics, photo: Path | None, path: Path) -> Lens:
     *radial, p1, p2 = given.distortion_params or (given.k1, given.k2, given.k3, given.k4, given.p1, given.p2)
     fisheye = given.is_fisheye or "FISHEYE" in model
     cx, cy = width / 2 if given.cx is None else given.cx, height / 2 if given.cy is None else given.cy
-    return Lens(width, height, either, fy or either, cx, cy, Distortion(tuple(radial), (), (p1, p2), fisheye=fisheye))
+    return GivenLens(
+        width, height, either, fy or either, cx, cy, Distortion(tuple(radial), (), (p1, p2), fisheye=fisheye)
+    )

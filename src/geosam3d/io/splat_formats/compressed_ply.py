@@ -6,8 +6,7 @@ import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.gaussians import SH_DC, Gaussians
-from geosam3d.io.splat_formats.guards import Damaged
-from geosam3d.io.splat_formats.packing import (
+from geosam3d.io.splat_formats.conversions import (
     OTHER_THREE,
     base_harmonic,
     bit_fields,
@@ -18,6 +17,7 @@ from geosam3d.io.splat_formats.packing import (
     unit_quats,
     without_nan,
 )
+from geosam3d.io.splat_formats.guards import Damaged
 from geosam3d.io.splat_formats.ply_tables import PlyFile, numbered, rest_names
 
 _CHUNK = 256

@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from geosam3d.core.gaussians import Gaussians
-from geosam3d.io.splat_formats.guards import Damaged, Unusable, check_count
-from geosam3d.io.splat_formats.packing import (
+from geosam3d.io.splat_formats.conversions import (
     base_harmonic,
     blank,
     blocks,
@@ -16,6 +15,7 @@ from geosam3d.io.splat_formats.packing import (
     unit_quats,
     without_nan,
 )
+from geosam3d.io.splat_formats.guards import Damaged, Unusable, check_count
 
 _ROW = np.dtype([("mean", "<f4", 3), ("scale", "<f4", 3), ("rgba", "u1", 4), ("quat", "u1", 4)])
 

@@ -16,10 +16,10 @@ import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.gaussians import COLUMNS, Gaussians
-from geosam3d.core.similarity import is_similarity, moved
+from geosam3d.geometry.similarity import is_similarity, moved
+from geosam3d.io.splat_formats.conversions import blank, blocks, logits_of, logs_of, to_bytes, unit_quats, without_nan
 from geosam3d.io.splat_formats.gltf_document import GLB_START, TYPES, Document, Primitive, item
 from geosam3d.io.splat_formats.guards import Damaged, Unusable, check_count, terms_of
-from geosam3d.io.splat_formats.packing import blank, blocks, logits_of, logs_of, to_bytes, unit_quats, without_nan
 
 _EXTENSION = "KHR_gaussian_splatting"
 _ROTATION, _SCALE, _OPACITY = (f"{_EXTENSION}:{name}" for name in ("ROTATION", "SCALE", "OPACITY"))

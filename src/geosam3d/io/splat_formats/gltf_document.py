@@ -23,22 +23,22 @@ _MAX_JSON_BYTES = 1 << 29
 _MAX_NODES = 2000
 
 
-class _Object(BaseModel):
+class _Property(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel)
 
 
-class _Buffer(_Object):
+class _Buffer(_Property):
     uri: str | None = None
 
 
-class _View(_Object):
+class _BufferView(_Property):
     buffer: NonNegativeInt
     byte_length: NonNegativeInt
     byte_offset: NonNegativeInt = 0
     byte_stride: Annotated[int, Field(ge=1, le=252)] | None = None
 
 
-class _Accessor(_Object):
+class _Accessor(_Property):
     component_type: Literal[5120, 5121, 5122, 5123, 5125, 5126]
     count: PositiveInt
     type: str
@@ -48,18 +48,18 @@ class _Accessor(_Object):
     sparse: Any = None
 
 
-class Primitive(_Object):
+class Primitive(_Property):
     attributes: dict[str, NonNegativeInt]
     indices: NonNegativeInt | None = None
     extensions: dict[str, dict[str, Any]] = {}
     extras: Any = None
 
 
-class _Mesh(_Object):
+class _MeshProperty(_Property):
     primitives: list[Primitive]
 
 
-class _Node(_Object):
+class _Node(_Property):
     mesh: NonNegativeInt | None = None
     children: list[NonNegativeInt] = []
     matrix: Annotated[list[float], Field(min_length=16, max_length=16)] | None = None
@@ -77,17 +77,17 @@ class _Node(_Object):
         return matrix
 
 
-class _Scene(_Object):
+class _SceneProperty(_Property):
     nodes: list[NonNegativeInt] = []
 
 
-class _Root(_Object):
+class _Root(_Property):
     scene: NonNegativeInt = 0
-    scenes: list[_Scene] = []
+    scenes: list[_SceneProperty] = []
     nodes: list[_Node] = []
-    meshes: list[_Mesh] = []
+    meshes: list[_MeshProperty] = []
     accessors: list[_Accessor] = []
-    buffer_views: list[_View] = []
+    buffer_views: list[_BufferView] = []
     buffers: list[_Buffer] = []
     extensions_required: list[str] = []
 

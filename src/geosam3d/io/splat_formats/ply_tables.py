@@ -10,8 +10,8 @@ from typing import BinaryIO
 import numpy as np
 
 from geosam3d.core.arrays import Array
+from geosam3d.io.splat_formats.conversions import blocks
 from geosam3d.io.splat_formats.guards import Damaged, Unusable
-from geosam3d.io.splat_formats.packing import blocks
 
 TYPE_NAMES = {
     "i1": ("char", "int8"),

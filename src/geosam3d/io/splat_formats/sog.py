@@ -13,8 +13,8 @@ from pydantic import BaseModel, Field, NonNegativeInt
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.gaussians import Gaussians
+from geosam3d.io.splat_formats.conversions import blank, blocks, from_smallest_three, logits_of
 from geosam3d.io.splat_formats.guards import Damaged, Unusable, check_count, file_within, parse_json
-from geosam3d.io.splat_formats.packing import blank, blocks, from_smallest_three, logits_of
 
 META = "meta.json"
 _MAX_META_BYTES = 1 << 22

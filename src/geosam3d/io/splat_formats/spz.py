@@ -11,8 +11,7 @@ import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.gaussians import Gaussians
-from geosam3d.io.splat_formats.guards import Damaged, Unusable, check_count, terms_of
-from geosam3d.io.splat_formats.packing import (
+from geosam3d.io.splat_formats.conversions import (
     OTHER_THREE,
     bit_fields,
     blank,
@@ -23,6 +22,7 @@ from geosam3d.io.splat_formats.packing import (
     unit_quats,
     without_nan,
 )
+from geosam3d.io.splat_formats.guards import Damaged, Unusable, check_count, terms_of
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -8,9 +8,9 @@ from typing import Self
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.gpu import run_on
+from geosam3d.models.checkpoint import Weights
 from geosam3d.models.device import resolve_device
 from geosam3d.models.runtime.ops import Network, Program
-from geosam3d.models.weights import Weights
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.parallel import WORKERS
+from geosam3d.models.checkpoint import Weights
 from geosam3d.models.runtime.ops import Network, Ops, Program, Tensor
-from geosam3d.models.weights import Weights
 
 _CONVERTER = "openvino.tools.ovc"
 _MOST_STREAMS = 8

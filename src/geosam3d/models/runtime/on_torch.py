@@ -7,8 +7,8 @@ import torch
 from torch.nn import functional
 
 from geosam3d.core.arrays import Array
+from geosam3d.models.checkpoint import Weights
 from geosam3d.models.runtime.ops import Network, Ops, Program, Tensor
-from geosam3d.models.weights import Weights
 
 
 def has_bfloat16(device: str) -> bool:

@@ -7,9 +7,9 @@ projections are moved onto the tokens: the result is the same, and the image is 
 import numpy as np
 
 from geosam3d.core.arrays import Array
+from geosam3d.models.checkpoint import Weights
 from geosam3d.models.runtime.ops import Ops, Tensor
 from geosam3d.models.sam2.encoder import GRID
-from geosam3d.models.weights import Weights
 
 MASKS, MASK_SIZE = 4, 4 * GRID
 _HEADS, _LAYERS = 8, 2

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from geosam3d.core.arrays import Array
+from geosam3d.models.checkpoint import Weights
 from geosam3d.models.runtime.ops import Ops, Tensor
-from geosam3d.models.weights import Weights
 
 IMAGE_SIZE = 1024
 GRID = 64  # cells a side in the embedding

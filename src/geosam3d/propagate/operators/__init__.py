@@ -7,12 +7,10 @@ from geosam3d.core.errors import InputError
 from geosam3d.core.plugins import check_methods, load_plugin
 from geosam3d.propagate.cloud import Cloud, Operator, Propagator
 from geosam3d.propagate.operators.cut import FeatureGraphCut, GraphCut
-from geosam3d.propagate.operators.heat import FeatureHeat, HeatGeodesic
+from geosam3d.propagate.operators.heat import FeatureHeat, HeatGeodesic, WholeHeat
 from geosam3d.propagate.operators.literal import PaperHeat
-from geosam3d.propagate.operators.nearest import EuclideanKnn, FeaturesOnly, ShortestPath
-from geosam3d.propagate.operators.votes import Votes
+from geosam3d.propagate.operators.nearest import EuclideanKnn, FeaturesOnly, ShortestPath, Votes
 from geosam3d.propagate.operators.walker import FeatureRandomWalker, RandomWalker
-from geosam3d.propagate.operators.whole import WholeHeat
 
 __all__ = [
     "DEFAULT",

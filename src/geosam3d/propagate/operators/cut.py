@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
 from geosam3d.core.arrays import Array
 from geosam3d.propagate.cloud import Cloud, Propagator
-from geosam3d.propagate.operators.pooling import POOLING, with_pooling
+from geosam3d.propagate.operators.feature_pool import POOLING, with_pooling
 from geosam3d.propagate.operators.shared import EDGES, FEATURES, GRIP, SEEDS, Search, in_typical_units, weighed
 
 _STEPS = 1000  # whole numbers to the largest capacity of an edge, since the solver takes no others

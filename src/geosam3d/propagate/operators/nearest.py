@@ -100,3 +100,17 @@ class FeaturesOnly:
             return belongs.astype(np.float32)
 
         return propagate
+
+
+@dataclass(frozen=True)
+class Votes:
+    """A point's label is the share of its own evidence that is positive. With none, it is left out."""
+
+    SEARCH: ClassVar[Search] = {}
+
+    def prepare(self, cloud: Cloud) -> Propagator:
+        def propagate(positive: Array, negative: Array) -> Array:
+            total = positive + negative
+            return np.asarray(positive / np.where(total > 0, total, 1), np.float32)
+
+        return propagate

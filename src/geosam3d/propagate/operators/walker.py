@@ -8,7 +8,7 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.propagate.cloud import Cloud, Propagator
 from geosam3d.propagate.diffusion import diffuse
-from geosam3d.propagate.operators.pooling import POOLING, with_pooling
+from geosam3d.propagate.operators.feature_pool import POOLING, with_pooling
 from geosam3d.propagate.operators.shared import EDGES, FEATURES, GRIP, IGNORED, SEEDS, Search, in_typical_units, weighed
 
 _TOLERANCE = 0.02

@@ -9,8 +9,8 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 
 from geosam3d.core.arrays import Array
 from geosam3d.recon.sfm.bundle import Bundle
-from geosam3d.recon.sfm.locating import lift
-from geosam3d.recon.sfm.matching import MIN_FLOW_LINK, Matches, Pair
+from geosam3d.recon.sfm.localise import lift
+from geosam3d.recon.sfm.match_features import MIN_FLOW_LINK, Matches, Pair
 from geosam3d.recon.sfm.tracks import LOOP_GAP, Tracks
 
 MIN_LINK = 30  # tracks from one view to the next; with fewer, the video is cut there

@@ -11,7 +11,7 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import GeoSamError, InputError
-from geosam3d.recon.sfm.matching import MIN_MATCHES, Pair
+from geosam3d.recon.sfm.match_features import MIN_MATCHES, Pair
 from geosam3d.recon.sfm.tracks import Tracks
 
 NEIGHBOUR_RANKS = (0, 1, 3, 7, 13)  # near views share many tracks, and far ones give parallax

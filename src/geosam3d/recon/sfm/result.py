@@ -35,27 +35,33 @@ class Poses:
     def frames_posed(self) -> int:
         return len(self.cameras)
 
-    def save(self, path: Path) -> None:
+    def to_arrays(self) -> dict[str, Array]:
         figures = {field.name: getattr(self, field.name) for field in fields(self) if field.type in (int, float)}
         cameras = self.cameras.values()
+        columns = {
+            "frames": list(self.cameras),
+            "sizes": [(camera.width, camera.height) for camera in cameras],
+            "lenses": [(camera.fx, camera.fy, camera.cx, camera.cy, *camera.distortion) for camera in cameras],
+            "cam_from_world": [camera.cam_from_world for camera in cameras],
+            "keyframes": self.keyframes,
+            "points": self.points,
+            "seen": np.concatenate([self.seen[frame] for frame in self.keyframes]),
+            "seen_counts": [len(self.seen[frame]) for frame in self.keyframes],
+            "figures": json.dumps(figures),
+        }
+        return {name: np.asarray(values) for name, values in columns.items()}
+
+    def save(self, path: Path) -> None:
         with path.open("wb") as file:
-            np.savez_compressed(
-                file,
-                frames=list(self.cameras),
-                sizes=[(camera.width, camera.height) for camera in cameras],
-                lenses=[(camera.fx, camera.fy, camera.cx, camera.cy, *camera.distortion) for camera in cameras],
-                cam_from_world=[camera.cam_from_world for camera in cameras],
-                keyframes=self.keyframes,
-                points=self.points,
-                seen=np.concatenate([self.seen[frame] for frame in self.keyframes]),
-                seen_counts=[len(self.seen[frame]) for frame in self.keyframes],
-                figures=json.dumps(figures),
-            )
+            np.savez_compressed(file, allow_pickle=False, **self.to_arrays())
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        return cls.from_arrays(load_arrays(path))
+
+    @classmethod
+    def from_arrays(cls, file: dict[str, Array]) -> Self:
         """Raises `ValueError`, among others, for a file that is damaged."""
-        file = load_arrays(path)
         rows = zip(*(file[name].tolist() for name in ("frames", "sizes", "lenses", "cam_from_world")), strict=True)
         cameras = {
             frame: Camera(width, height, fx, fy, cx, cy, np.array(pose), (k1, k2))

@@ -1,0 +1,124 @@
+"""What each edit does to the objects. Nothing is saved here."""
+
+import unicodedata
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+import geosam3d as gs
+from geosam3d.app import schema
+from geosam3d.app.errors import Refusal
+from geosam3d.app.history import STALE, SavedObject, SavedObjects, free_color, free_name
+from geosam3d.app.marks import corrected, read_mark
+
+SAME_OBJECT_IOU = 0.8
+
+
+class Editor:
+    """Changes its own copy of the objects. `touched` names the one that the page should turn to."""
+
+    def __init__(self, scene: "gs.Scene", entries: SavedObjects, suggested: Callable[[str], "gs.Item"]) -> None:
+        self._scene, self._suggested = scene, suggested
+        self.entries = dict(entries)
+        self.touched: str | None = None
+
+    def apply(self, edit: schema.Edit) -> None:
+        self.touched = getattr(edit, "name", None)
+        if self.touched is not None and self.touched not in self.entries:
+            raise Refusal(409, STALE)
+        match edit:
+            case schema.Draw():
+                self._draw(edit)
+            case schema.Crop():
+                self._combine(edit.name, gs.Box3D(edit.center, edit.size, np.array(edit.axes).T), edit.mode)
+            case schema.SetLevel():
+                self._set_level(edit)
+            case schema.Adjust(action="delete"):
+                del self.entries[edit.name]
+                self.touched = None
+            case schema.Adjust():
+                resize = self._scene.grow if edit.action == "grow" else self._scene.shrink
+                self._put(edit.name, resize(self.entries[edit.name].selection))
+            case schema.Rename():
+                self._rename(edit.name, unicodedata.normalize("NFC", edit.new_name.strip()))
+            case schema.Recolor():
+                self.entries[edit.name] = replace(self.entries[edit.name], color=edit.color)
+            case schema.Find():
+                # The best match keeps the text as its prompt, so that clicks can correct it.
+                best, others = self._scene.segment(gs.Text(edit.text)), self._scene.find(edit.text)[1:]
+                self._adopt([(selection, edit.text) for selection in (best, *others)])
+            case schema.Adopt():
+                self._adopt([(item.selection, item.label) for item in map(self._suggested, edit.keys)])
+
+    def _draw(self, edit: schema.Draw) -> None:
+        prompt = read_mark(self._scene, edit.mark)
+        if isinstance(prompt, gs.Lasso):
+            self._combine(edit.name, prompt, "add" if edit.mark.positive else "remove")
+        elif edit.name is not None:
+            entry = self.entries[edit.name]
+            self._put(edit.name, corrected(self._scene, entry.selection, entry.level, prompt))
+        elif edit.mark.positive:
+            self._put(None, self._scene.segment(prompt))
+        else:
+            raise _nothing_chosen()
+
+    def _combine(self, name: str | None, region: gs.Lasso | gs.Box3D, mode: str) -> None:
+        inside = self._scene.select(region)
+        if name is None and mode == "remove":
+            raise _nothing_chosen()
+        current = inside if name is None else self.entries[name].selection
+        self._put(
+            name, current - inside if mode == "remove" else current & inside if mode == "keep" else current | inside
+        )
+
+    def _set_level(self, edit: schema.SetLevel) -> None:
+        entry, level = self.entries[edit.name], edit.level
+        if not entry.selection.prompts:
+            raise gs.GeoSamError(
+                "Part, object and group follow from clicks, and none describe this mask. Click it anew."
+            )
+        if level == "next":
+            choices = self._scene.alternatives(*entry.selection.prompts)
+            if len(levels := list(choices)) == 1:
+                raise gs.GeoSamError("No smaller part or larger group was found here. Use a click or the lasso.")
+            level = levels[(levels.index(entry.level if entry.level in levels else "object") + 1) % len(levels)]
+            selection = choices[level]
+        else:
+            selection = self._scene.segment(*entry.selection.prompts, level=level)
+        self.entries[edit.name] = SavedObject(selection, entry.color, level)
+
+    def _rename(self, name: str, new_name: str) -> None:
+        if new_name != name and new_name in self.entries:
+            raise gs.GeoSamError(f"There is already an object called {new_name!r}. Choose another name.")
+        self.entries = {new_name if each == name else each: entry for each, entry in self.entries.items()}
+        self.touched = new_name
+
+    def _adopt(self, found: list[tuple[gs.Selection, str | None]]) -> None:
+        """Add those that the list does not hold yet."""
+        names = [twin_of(selection, self.entries) or self._put(None, selection, wish) for selection, wish in found]
+        self.touched = names[0]
+
+    def _put(self, name: str | None, selection: gs.Selection, wish: str | None = None) -> str:
+        if not selection.mask.any():
+            raise gs.GeoSamError("That would leave nothing selected, so nothing was changed.")
+        if name is None:
+            name = free_name(self.entries, wish)
+            self.entries[name] = SavedObject(selection, free_color(self.entries))
+        else:
+            self.entries[name] = replace(self.entries[name], selection=selection)
+        self.touched = name
+        return name
+
+
+def twin_of(selection: gs.Selection, entries: SavedObjects) -> str | None:
+    """The name of the object that `selection` nearly equals."""
+    for name, entry in entries.items():
+        shared = np.count_nonzero(selection.mask & entry.selection.mask)
+        if shared > SAME_OBJECT_IOU * np.count_nonzero(selection.mask | entry.selection.mask):
+            return name
+    return None
+
+
+def _nothing_chosen() -> gs.GeoSamError:
+    return gs.GeoSamError("There is nothing to remove from yet. Click an object, or choose one in the list.")

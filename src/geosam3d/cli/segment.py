@@ -1,0 +1,84 @@
+"""The command that selects an object."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+import geosam3d as gs
+from geosam3d.cli.options import Device, MaskModel, Operator, Overwrite, Preset, Remember, Sam, Siglip
+from geosam3d.cli.progress import progress_bars
+from geosam3d.core.errors import InputError, PromptError
+from geosam3d.core.prompts import Prompt
+from geosam3d.toolkit.notation import parse_box, parse_click, parse_mask, parse_scribble
+
+
+def segment(
+    source: Annotated[Path, Argument(metavar="SCENE", help="A scene, or anything that `reconstruct` takes.")],
+    name: Annotated[str, Option(help="The name to save the object under.")],
+    click: Annotated[list[str] | None, Option(metavar="F:X,Y", help="A pixel on the object.")] = None,
+    exclude: Annotated[list[str] | None, Option(metavar="F:X,Y", help="A pixel that is not on it.")] = None,
+    box: Annotated[list[str] | None, Option(metavar="F:X0,Y0,X1,Y1", help="A box round it.")] = None,
+    mask: Annotated[list[str] | None, Option(metavar="F:PICTURE", help="A picture that is white on it.")] = None,
+    scribble: Annotated[list[str] | None, Option(metavar="F:PICTURE", help="A picture of strokes on it.")] = None,
+    text: Annotated[list[str] | None, Option(metavar="WORDS", help="Its name, in English.")] = None,
+    level: Annotated[Literal["part", "object", "group"], Option(help="How much a click means.")] = "object",
+    grow: Annotated[int, Option(help="Rings of Gaussians to add, or if negative to take off.")] = 0,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="The scene folder for footage. Default: its name plus -scene.")
+    ] = None,
+    preset: Preset = "default",
+    overwrite: Overwrite = False,
+    device: Device = "auto",
+    sam: Sam = None,
+    siglip: Siglip = None,
+    mask_model: MaskModel = None,
+    operator: Operator = None,
+    remember: Remember = False,
+) -> None:
+    """Select an object, save it in the scene, and draw it from several sides. Prompts can be repeated and mixed."""
+    from geosam3d.core.names import MANIFEST, check_name
+    from geosam3d.export.preview import write_pictures
+    from geosam3d.io.source import open_source
+    from geosam3d.segment.checks import check_prompts
+
+    prompts: list[Prompt] = [parse_click(each, True) for each in click or []]
+    prompts += [parse_click(each, False) for each in exclude or []]
+    for parse, typed in ((parse_box, box), (parse_mask, mask), (parse_scribble, scribble), (gs.Text, text)):
+        prompts += [parse(each) for each in typed or []]
+    if not prompts:
+        raise PromptError("There is no prompt. Add --click F:X,Y, --box F:X0,Y0,X1,Y1 or --text WORDS.")
+    check_name(name)
+    if output and (source / MANIFEST).exists() and output.resolve() != source.resolve():
+        raise InputError(
+            f"{source} is a scene already, and the object is saved there, so nothing would be written to {output}. "
+            "Leave out -o. To get the object as a file, then run: geosam3d export SCENE NAME -o FILE"
+        )
+    models: dict[str, Any] = {"device": device, "sam": sam, "mask_model": mask_model, "operator": operator}
+    with progress_bars() as listener:
+        if not (source / MANIFEST).exists():
+            if footage := open_source(source).footage:
+                check_prompts(tuple(prompts), footage.size)  # a slip should not cost a reconstruction
+            folder = output or Path(f"{source.resolve().stem}-scene")
+            gs.reconstruct(source, folder, preset=preset, listener=listener, **models)
+            source = folder
+        scene = gs.Scene.open(source, siglip=siglip, remember=remember, listener=listener, **models)
+        scene.store.check_unused(name, overwrite)
+        selection = scene.segment(*prompts, level=level)
+    if grow:
+        selection = scene.grow(selection, grow) if grow > 0 else scene.shrink(selection, -grow)
+    preview = scene.export.preview(selection, trim=False)
+    scene.save(name, selection, overwrite=overwrite)
+    write_pictures(scene.store.preview_path(name), [preview])
+    print(f"{name}: {selection.mask.sum():,} Gaussians, confidence {selection.confidence:.2f}, saved in {source}")
+    print(f"Preview: {scene.store.preview_path(name)}")
+    notes = [selection.doubt] if selection.doubt else []
+    if level == "object" and not grow:
+        others = {key: each for key, each in scene.alternatives(*prompts).items() if key != level}
+        notes += [f"--level {key} gives {each.mask.sum():,} Gaussians." for key, each in others.items()]
+    for words in text or []:
+        if (matches := len(scene.find(words))) > 1:
+            notes.append(f"{matches} objects match {words!r}. List them with: geosam3d inventory SCENE --text WORDS")
+    for note in notes:
+        print(f"Note: {note}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Work in processes of its own, for the app and batches."""

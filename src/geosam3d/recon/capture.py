@@ -1,0 +1,175 @@
+"""A stored scene's Gaussians, cameras and frames."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from geosam3d.core.arguments import described
+from geosam3d.core.arrays import Array
+from geosam3d.core.camera import Camera
+from geosam3d.core.errors import CaptureError, InputError, SceneError
+from geosam3d.core.gaussians import Gaussians
+from geosam3d.core.prompts import Frame
+from geosam3d.core.selection import Selection, SelectionOrName, check_selection
+from geosam3d.geometry.nodes import Nodes
+from geosam3d.geometry.similarity import Similarity, standing_on
+from geosam3d.io.atomic import load_arrays
+from geosam3d.io.footage import Footage
+from geosam3d.io.ply import read_ply
+from geosam3d.io.store import EXPOSURE, GAUSSIANS, POSES, SceneStore, gaussians_key
+from geosam3d.recon.fit.exposure import GRID, Exposure
+from geosam3d.recon.poses import Poses, locate
+from geosam3d.recon.sfm.frame_choice import choose_keyframes, is_held_out
+from geosam3d.render import rasterize
+from geosam3d.render.picture import to_masks, to_picture
+
+
+class Capture:
+    """Each part is read when it is first needed."""
+
+    def __init__(self, store: SceneStore, device: str) -> None:
+        self.store, self.device = store, device
+        self._located = lru_cache(1024)(self._locate)
+
+    @cached_property
+    def gaussians(self) -> Gaussians:
+        with self.store.reading(GAUSSIANS) as path:
+            gaussians = read_ply(path)
+        if gaussians_key(gaussians) != self.store.manifest.gaussians_key:
+            raise SceneError(f"{path} was changed, so the scene's objects no longer fit it. Restore the original.")
+        return gaussians
+
+    @cached_property
+    def nodes(self) -> Nodes:
+        return Nodes.of(self.gaussians)
+
+    @cached_property
+    def upright(self) -> Array:
+        """(3, 3): turns scene coordinates so that +Z is up."""
+        return standing_on(np.array(self.store.manifest.up))
+
+    @property
+    def scale(self) -> float:
+        """The median depth of the views, in scene units."""
+        return self.store.manifest.scale
+
+    @cached_property
+    def poses(self) -> Poses:
+        with self.store.reading(POSES) as path:
+            return Poses.load(path)
+
+    @cached_property
+    def _exposure(self) -> Exposure:
+        with self.store.reading(EXPOSURE) as path:
+            exposure, count = Exposure(**load_arrays(path)), len(self.keyframes)
+            fits = exposure.gains.shape == (count, 3) and exposure.grids.shape == (count, *GRID, 3)
+            if not (fits and exposure.frames.tolist() == self.keyframes and (exposure.grids > 0).all()):
+                raise ValueError("not the exposure of these keyframes")
+            return Exposure(exposure.frames, exposure.gains.astype(np.float32), exposure.grids.astype(np.float32))
+
+    @cached_property
+    def footage(self) -> Footage | None:
+        """None where the frames are renderings."""
+        footage = self.store.footage()
+        sizes = {frame: (camera.width, camera.height) for frame, camera in self.poses.cameras.items()}
+        if footage and (
+            len(footage) < self.poses.frames_total or any(footage.size(at) != size for at, size in sizes.items())
+        ):
+            raise SceneError(f"{footage.path} no longer matches the scene's cameras. Restore it from a copy.")
+        return footage
+
+    @cached_property
+    def _backdrop(self) -> float:
+        """A grey that an imported splat stands out against."""
+        colours = self.gaussians[:: 1 + len(self.gaussians) // 10_000].colors
+        return 0.15 if np.nanmean(colours) > 0.6 else 0.95
+
+    @cached_property
+    def _unit_keyframes(self) -> dict[int, Camera]:
+        return {frame: self._at_unit_depth(self.poses.cameras[frame]) for frame in self.keyframes}
+
+    def _at_unit_depth(self, camera: Camera) -> Camera:
+        return Similarity(np.eye(3), np.zeros(3), 1 / self.scale).camera(camera)
+
+    @property
+    def keyframes(self) -> list[int]:
+        return self.poses.keyframes
+
+    def spread_cameras(self, count: int, among: Iterable[int] | None = None) -> dict[int, Camera]:
+        """Up to `count` frames that differ most: keyframes, or those of `among` that are posed and not held out."""
+        cameras = {}
+        for frame in self.keyframes if among is None else among:
+            with suppress(CaptureError):
+                if not self.is_held_out(frame):
+                    cameras[frame] = self._at_unit_depth(self.camera(frame))
+        if not cameras:
+            raise InputError("Every frame that has masks is held out or cannot be posed. Give masks for other frames.")
+        return {frame: self.camera(frame) for frame in choose_keyframes(cameras, dict.fromkeys(cameras, 1.0), count)}
+
+    def camera(self, frame: Frame) -> Camera:
+        if isinstance(frame, Camera):
+            return frame
+        return self.poses.cameras.get(self._checked(frame)) or self._located(int(frame))
+
+    def _checked(self, frame: int) -> int:
+        if not isinstance(frame, int | np.integer) or not 0 <= frame < self.poses.frames_total:
+            raise InputError(
+                f"There is no frame {described(frame)}. Choose one from 0 to {self.poses.frames_total - 1}."
+            )
+        return int(frame)
+
+    def _locate(self, frame: int) -> Camera:
+        if self.footage and len(self.poses.points):
+            return locate(self.footage, self.poses, frame)
+        nearest = min(self.poses.cameras, key=lambda known: abs(known - frame))
+        raise CaptureError(f"Frame {frame} came without a camera. Use another frame, such as {nearest}.")
+
+    def size(self, frame: Frame) -> tuple[int, int]:
+        return self.camera(frame).width, self.camera(frame).height
+
+    @property
+    def frame_sizes(self) -> list[tuple[int, int]]:
+        """The width and height of every frame, posed or not."""
+        return [(self.footage or self).size(frame) for frame in range(self.poses.frames_total)]
+
+    def is_held_out(self, frame: Frame) -> bool:
+        return not isinstance(frame, Camera) and bool(is_held_out(np.array(frame), self.store.manifest.hold_out))
+
+    def render(self, frame: Frame, max_pixels: int | None = None) -> Array:
+        camera = self.camera(frame) if max_pixels is None else self.camera(frame).within(max_pixels)
+        view = rasterize(self.gaussians, camera, device=self.device)
+        if self.store.manifest.report is None:
+            return to_picture(view, background=self._backdrop)
+        if isinstance(frame, Camera):
+            return to_picture(view)
+        return to_picture(view, self._exposure.at(frame, self._at_unit_depth(camera), self._unit_keyframes))
+
+    def picture(self, frame: Frame, max_pixels: int | None = None) -> Array:
+        """The photo of a source frame, or the rendering for any other camera."""
+        if isinstance(frame, Camera):
+            return self.render(frame, max_pixels)
+        return dict(self.pictures([frame], max_pixels))[frame]
+
+    def pictures(self, frames: Iterable[int], max_pixels: int | None = None) -> Iterator[tuple[int, Array]]:
+        """Each of `frames` with its photo, or its rendering in a scene without photos, in ascending order."""
+        frames = sorted(set(map(self._checked, frames)))
+        if self.footage:
+            return self.footage.read(frames, max_pixels)
+        return ((frame, self.render(frame, max_pixels)) for frame in frames)
+
+    def render_mask(self, selection: SelectionOrName, frame: Frame) -> Array:
+        mask = self.own(selection).mask
+        view = rasterize(self.gaussians, self.camera(frame), device=self.device)
+        return np.asarray(to_masks(view, mask)[0])
+
+    def own(self, selection: SelectionOrName) -> Selection:
+        """`selection` or the saved object of that name, if it was made for these Gaussians."""
+        if isinstance(selection, str):
+            selection = self.store.load_object(selection)
+        check_selection(selection, "Give a saved object's name, or a selection")
+        fits = selection.probability.shape == (len(self.gaussians),)
+        if not fits or selection.scene_key != self.store.manifest.gaussians_key:
+            raise SceneError("This object was made in another scene, whose Gaussians differ. Segment it again here.")
+        return selection

@@ -1,0 +1,1 @@
+"""Gaussians, fitted to the keyframes and their depth."""

@@ -1,0 +1,128 @@
+"""Fitting Gaussians to the keyframes."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.gaussians import SH_DC, Gaussians
+from geosam3d.core.parallel import parallel_map
+from geosam3d.core.progress import Listener, Progress, Snapshot, Stage, silent
+from geosam3d.recon.fit.adam import Adam, Rates
+from geosam3d.recon.fit.density import grounded, spatial_order, split
+from geosam3d.recon.fit.exposure import gain_grid
+from geosam3d.recon.fit.loss import Target, add_priors
+from geosam3d.recon.keyframes import Keyframe
+from geosam3d.recon.stereo.depth import DepthMap
+from geosam3d.render import rasterize
+from geosam3d.render.project import DEPTH, REACH_X, REACH_Y
+from geosam3d.render.rasterize import BLUR
+
+ROUNDS = 12  # Gaussians are added and removed between rounds
+COARSE_ROUNDS, GROWING_ROUNDS = 3, 8
+PRUNE_AFTER, FIND_MOTION_BEFORE = (1, 4, 7, 10), (1, COARSE_ROUNDS, 7)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    gaussians: Gaussians
+    gains: Array  # (views, 3) exposure
+    grids: Array  # (views, rows, columns, 3) local exposure
+    psnr: Array  # (views,) dB, where nothing moved
+    moving: Array  # (views,) share of the picture that was ignored as moving
+
+
+def train_step(
+    optimiser: Adam, target: Target, progress: float, device: str, blur: float = BLUR
+) -> tuple[Array, Array]:
+    """Move the Gaussians towards one keyframe, `progress` of the way through a fit.
+
+    Returns the rows in view and their strain: how hard the picture pulls at each, for its size.
+    """
+    view = rasterize(optimiser.gaussians, target.camera, device=device, blur=blur)
+    target.match_exposure(view.planes)
+    gradients = view.backward(target.gradient(view.planes, depth_weight=3 * 0.1**progress))
+    add_priors(view, target, gradients)
+    optimiser.step(gradients, view.splats[:, DEPTH] / np.float32(target.camera.fx), _rates(progress))
+    pull = np.sqrt(gradients.on_screen[:, 0] ** 2 + gradients.on_screen[:, 1] ** 2)
+    return view.rows, pull * np.maximum(view.splats[:, REACH_X], view.splats[:, REACH_Y])
+
+
+def fit_gaussians(
+    start: Gaussians,
+    views: list[Keyframe],
+    depths: list[DepthMap],
+    *,
+    steps: int,
+    budget: int,
+    device: str = "cpu",
+    listener: Listener = silent,
+) -> Fit:
+    """Optimise for `steps` steps, splitting the most strained Gaussians until there are about `budget`."""
+    rng, optimiser = np.random.default_rng(0), Adam(start[spatial_order(start.means)])
+    order = np.concatenate([rng.permutation(len(views)) for _ in range(steps // len(views) + 1)])
+    pixels = max(view.camera.width * view.camera.height for view in views)
+    targets: list[Target] = []
+    for round_index in range(ROUNDS):
+        coarse = round_index < COARSE_ROUNDS
+        if round_index in (0, COARSE_ROUNDS):
+            targets = [Target(*pair, pixels // 4 if coarse else pixels) for pair in zip(views, depths, strict=True)]
+        if round_index in FIND_MOTION_BEFORE:
+            parallel_map(lambda target: _inspect(optimiser.gaussians, target, device), targets)
+        listener(Snapshot(optimiser.gaussians[np.arange(len(optimiser.gaussians))]))
+        strain = np.zeros(len(optimiser.gaussians), np.float32)
+        for step in range(steps * round_index // ROUNDS, steps * (round_index + 1) // ROUNDS):
+            rows, pull = train_step(optimiser, targets[order[step]], step / steps, device, BLUR / 2 if coarse else BLUR)
+            strain[rows] += pull
+            listener(Progress(Stage.FITTING, step + 1, steps))
+        if round_index in PRUNE_AFTER:
+            kept = np.flatnonzero(grounded(optimiser.gaussians, depths, device))
+            optimiser.replace_rows(optimiser.gaussians[kept], kept)
+            strain = strain[kept]
+        if round_index < GROWING_ROUNDS:
+            extra = np.clip((budget - len(strain)) // (GROWING_ROUNDS - round_index), 0, len(strain) // 3)
+            optimiser.replace_rows(*split(optimiser.gaussians, np.argsort(-strain)[:extra]))
+    gaussians = _at_typical_exposure(optimiser.gaussians, targets)
+    judged = parallel_map(lambda target: _judge(target, _inspect(gaussians, target, device)), targets)
+    grids, psnr = map(np.array, zip(*judged, strict=True))
+    moving = np.array([1 - target.still.mean() for target in targets])
+    return Fit(gaussians, np.array([target.gain for target in targets]), grids, psnr, moving)
+
+
+def _at_typical_exposure(gaussians: Gaussians, targets: list[Target]) -> Gaussians:
+    """Colours and gains drift against each other. Other viewers know no gains, so the colours take the median one."""
+    typical = np.median([target.gain for target in targets], axis=0)
+    sh = gaussians.sh * typical
+    sh[:, 0] += 0.5 * (typical - 1) / SH_DC
+    for target in targets:
+        target.gain = target.gain / typical
+    return replace(gaussians, sh=sh)
+
+
+def _rates(progress: float) -> Rates:
+    ease = min(1, 0.1 + 2 * (1 - progress))
+    return Rates(
+        means=0.3 * 0.3**progress * ease,
+        log_scales=0.03 * ease,
+        quats=0.01 * ease,
+        opacity_logits=0.1 * ease,
+        colour=0.03 * ease,
+        sheen=0.004 * ease,
+    )
+
+
+def _inspect(gaussians: Gaussians, target: Target, device: str) -> Array:
+    """Bring a target's exposure and motion mask up to date, and return the rendering's planes."""
+    planes = rasterize(gaussians, target.camera, device=device).planes
+    target.match_exposure(planes)
+    target.mask_motion(planes)
+    return planes
+
+
+def _judge(target: Target, planes: Array) -> tuple[Array, float]:
+    """The local exposure that is left over, and the PSNR without it."""
+    shown, photo = cv2.merge(list(planes[:3])) * target.gain, cv2.merge(list(target.colour)) / np.float32(255)
+    grid = gain_grid(np.minimum(shown, 1), photo, (planes[4] > 0.9) * target.still)
+    error = ((target.residual(planes) ** 2).mean(0) * target.still).sum() / max(1, int(target.still.sum()))
+    return grid, -10 * np.log10(error + 1e-10)

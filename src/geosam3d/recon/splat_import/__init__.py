@@ -1,0 +1,1 @@
+"""A trained splat as a scene."""
