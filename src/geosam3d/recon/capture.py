@@ -137,14 +137,18 @@ class Capture:
     def is_held_out(self, frame: Frame) -> bool:
         return not isinstance(frame, Camera) and bool(is_held_out(np.array(frame), self.store.manifest.hold_out))
 
-    def render(self, frame: Frame, max_pixels: int | None = None) -> Array:
+    def render(self, frame: Frame, max_pixels: int | None = None, gaussians: Gaussians | None = None) -> Array:
         camera = self.camera(frame) if max_pixels is None else self.camera(frame).within(max_pixels)
-        view = rasterize(self.gaussians, camera, device=self.device)
+        view = rasterize(self.gaussians if gaussians is None else gaussians, camera, device=self.device)
         if self.store.manifest.report is None:
             return to_picture(view, background=self._backdrop)
-        if isinstance(frame, Camera):
-            return to_picture(view)
-        return to_picture(view, self._exposure.at(frame, self._at_unit_depth(camera), self._unit_keyframes))
+        # Gaps in the scene take the colours round them. Round other Gaussians there is nothing.
+        gain = 1.0 if isinstance(frame, Camera) else self.gain(frame, camera)
+        return to_picture(view, gain, background=None if gaussians is None else 0)
+
+    def gain(self, frame: int, camera: Camera) -> Array:
+        """(H, W, 3) from the Gaussians' colours to a frame's. `camera` is the frame's, at any size."""
+        return self._exposure.at(frame, self._at_unit_depth(camera), self._unit_keyframes)
 
     def picture(self, frame: Frame, max_pixels: int | None = None) -> Array:
         """The photo of a source frame, or the rendering for any other camera."""

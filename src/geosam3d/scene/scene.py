@@ -134,9 +134,10 @@ class Scene:
             check_count(max_pixels, "`max_pixels`", 1)
         return self._capture.pictures(frames, max_pixels)
 
-    def render(self, frame: Frame) -> Array:
-        """(H, W, 3) uint8, with the frame's exposure and lens distortion."""
-        return self._capture.render(frame)
+    def render(self, frame: Frame, gaussians: Gaussians | None = None) -> Array:
+        """(H, W, 3) uint8, with the frame's exposure and lens distortion: the scene, or else `gaussians`."""
+        check_type(gaussians, Gaussians | None, "`gaussians`", "Give Gaussians, such as scene.export.extract(mug).")
+        return self._capture.render(frame, gaussians=gaussians)
 
     def render_mask(self, selection: SelectionOrName, frame: Frame) -> Array:
         """(H, W) bool: where the selection shows, from the Gaussians alone."""
