@@ -52,7 +52,9 @@ def main() -> None:
     for frame, image in scene.pictures(scene.keyframes[::6]):
         camera = scene.camera(frame)
         depth = rasterize(scene.gaussians, camera).depth + 1e-3
-        depth_map = DepthMap(camera, depth, np.empty(0), np.full(depth.shape, MEASURED, np.uint8))
+        depth_map = DepthMap(
+            camera, depth, np.empty(0), np.full(depth.shape, MEASURED, np.uint8), np.ones(depth.shape, np.uint8)
+        )
         targets.append(Target(Keyframe(frame, camera, image, np.empty(0)), depth_map, 640 * 480))
     optimiser = Adam(with_count(scene.gaussians, 80_000))
     report(

@@ -1,6 +1,6 @@
 """Keyframes as the dense stages see them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -9,6 +9,8 @@ from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.io.footage import Footage
 from geosam3d.recon.poses import Poses
+
+MIN_USED = 0.3  # of a picture: for less, its pixels are not multiplied further
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,14 +21,27 @@ class Keyframe:
     camera: Camera
     image: Array  # (H, W, 3) uint8
     seen: Array  # indices of the sparse points that it shows
+    usable: Array | None = None  # bool, of any size: false on what is not the scene
+
+    def usable_in(self, camera: Camera) -> Array:
+        """(H, W) uint8 through `camera`, at this pose: 1 where the whole pixel shows the scene."""
+        if self.usable is None:
+            return np.ones((camera.height, camera.width), np.uint8)
+        lens = self.camera.resized(camera.width, camera.height)
+        return resample(
+            (shrink(self.usable.astype(np.float32), lens) > 0.99).astype(np.uint8), lens, camera, cv2.INTER_NEAREST
+        )
 
 
 def load_keyframes(footage: Footage, poses: Poses, pixels: int) -> list[Keyframe]:
-    """The keyframes, each with `pixels` pixels at most."""
-    return [
-        Keyframe(frame, poses.cameras[frame].within(pixels), image, poses.seen[frame])
+    """The keyframes, each with about `pixels` pixels at most in the box round its usable ones. The others are black."""
+    shares = [mask.any(0).mean() * mask.any(1).mean() for mask in poses.usable.values()]
+    pixels = round(pixels / max([MIN_USED, *shares] if len(shares) == len(poses.keyframes) else [1]))
+    views = [
+        Keyframe(frame, poses.cameras[frame].within(pixels), image, poses.seen[frame], poses.usable.get(frame))
         for frame, image in footage.read(poses.keyframes, pixels)
     ]
+    return [replace(view, image=view.image * view.usable_in(view.camera)[..., None]) for view in views]
 
 
 def shrink(image: Array, camera: Camera) -> Array:

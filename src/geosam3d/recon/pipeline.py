@@ -63,7 +63,9 @@ def fit_scene(
         return load_keyframes(footage, poses, budget.pixels)
 
     def find_depth() -> Arrays:
-        maps = estimate_depth(views(), poses.points, budget.pixels // 4, depth_prior, listener)
+        maps = estimate_depth(
+            views(), poses.points, max(view.image[..., 0].size for view in views()) // 4, depth_prior, listener
+        )
         return {f"{name}{index}": getattr(each, name) for index, each in enumerate(maps) for name in _MAPS}
 
     stored = build_folder.stage("depth", recipe, find_depth)
@@ -71,7 +73,7 @@ def fit_scene(
         DepthMap(view.camera.resized(*stored[f"depth{index}"].shape[::-1]), *(stored[f"{n}{index}"] for n in _MAPS))
         for index, view in enumerate(views())
     ]
-    coverage = float(np.mean([(each.trust >= CONFIRMED).mean() for each in depths]))
+    coverage = float(np.mean([(each.trust >= CONFIRMED).sum() / max(1, each.usable.sum()) for each in depths]))
     check_coverage(coverage)
 
     def fit() -> Arrays:

@@ -33,7 +33,7 @@ def grounded(gaussians: Gaussians, depths: list[DepthMap], device: str) -> Array
     def vote(depth_map: DepthMap) -> Array:
         camera, window = depth_map.camera, np.ones((5, 5), np.uint8)
         view = rasterize(gaussians, camera, device=device, blur=0.1)
-        shown = view.lift(np.ones((camera.height, camera.width, 1), np.float32))[view.rows, 0]
+        shown = view.lift(depth_map.usable[..., None].astype(np.float32))[view.rows, 0]
         x, y = np.clip(view.splats[:, :2], 0, (camera.width - 1, camera.height - 1)).astype(int).T
         nearest, farthest = cv2.erode(depth_map.depth, window)[y, x], cv2.dilate(depth_map.depth, window)[y, x]
         depth, known = view.splats[:, -1], depth_map.trust[y, x] >= CONFIRMED

@@ -33,7 +33,8 @@ class Target:
             resample(each, depth_map.camera, self.camera, cv2.INTER_NEAREST)
             for each in (1 / depth_map.depth, depth_map.trust * ~rim, rim.astype(np.uint8))
         )
-        self.still: Array = np.ones(self.trust.shape, np.uint8)  # 0 where something moved through the picture
+        self.usable = view.usable_in(self.camera)
+        self.still: Array = self.usable  # also 0 where something moved through the picture
         self.gain = np.ones(3, np.float32)  # this frame's exposure
 
     def match_exposure(self, planes: Array) -> None:
@@ -47,7 +48,7 @@ class Target:
     def gradient(self, planes: Array, depth_weight: float) -> Array:
         """The loss's gradient by `Rendering.planes`."""
         grads = recycled(*planes.shape)
-        images = self.colour, self.inverse_depth, self.trust, self.still
+        images = self.colour, self.inverse_depth, self.trust, self.still, self.usable
         parallel_ranges(
             _gradient,
             planes.shape[1],
@@ -67,10 +68,10 @@ class Target:
         """Ignore large patches that the other views cannot explain and stereo could not measure."""
         residual = self.residual(planes)
         highlight = residual.max(0) < -0.05
-        wrong = (np.abs(residual).max(0) > 0.15) & (planes[4] > 0.5) & ~highlight
+        wrong = (np.abs(residual).max(0) > 0.15) & (planes[4] > 0.5) & ~highlight & (self.usable > 0)
         size = max(3, round(0.03 * self.still.size**0.5))
         patches = cv2.blur((wrong & (self.trust < MEASURED)).astype(np.float32), (size, size)) > 0.85
-        self.still = 1 - cv2.dilate(patches.astype(np.uint8), np.ones((2 * size, 2 * size), np.uint8))
+        self.still = self.usable * (cv2.dilate(patches.astype(np.uint8), np.ones((2 * size, 2 * size), np.uint8)) == 0)
 
 
 @kernel
@@ -82,6 +83,7 @@ def _gradient(
     inverse_depth: Array,
     trust: Array,
     still: Array,
+    usable: Array,
     gain: Array,
     depth_weight: float,
     grads: Array,
@@ -102,7 +104,7 @@ def _gradient(
             weight = depth_weight * F(counts[x]) * F(trusted[x] * trusted[x]) * F(1 / 9)
             pull = weight * error / np.sqrt(error * error + F(1e-4))
             by_depth[x] = pull * inverse[x]
-            by_alpha[x] = -pull - COVER * min((F(1) - alpha[x]) * F(10), F(1))
+            by_alpha[x] = -pull - COVER * F(usable[row, x]) * min((F(1) - alpha[x]) * F(10), F(1))
 
 
 def add_priors(view: Rendering, target: Target, gradients: Gradients) -> None:

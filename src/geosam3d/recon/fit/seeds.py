@@ -26,7 +26,11 @@ def seed_gaussians(views: list[Keyframe], depths: list[DepthMap], sh_degree: int
             bare = shown.alpha < 0.5
             if least_trust == CONFIRMED:
                 bare |= shown.depth > 1.04 * each.depth
-            parts.append(_discs(views[index], each, cells[index], bare & (each.trust >= least_trust), sh_degree))
+            parts.append(
+                _discs(
+                    views[index], each, cells[index], bare & (each.trust >= least_trust) & (each.usable > 0), sh_degree
+                )
+            )
     return Gaussians.concatenate(parts)
 
 

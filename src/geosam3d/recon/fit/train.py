@@ -86,7 +86,7 @@ def fit_gaussians(
     gaussians = _at_typical_exposure(optimiser.gaussians, targets)
     judged = parallel_map(lambda target: _judge(target, _inspect(gaussians, target, device)), targets)
     grids, psnr = map(np.array, zip(*judged, strict=True))
-    moving = np.array([1 - target.still.mean() for target in targets])
+    moving = np.array([1 - target.still.sum() / max(1, target.usable.sum()) for target in targets])
     return Fit(gaussians, np.array([target.gain for target in targets]), grids, psnr, moving)
 
 

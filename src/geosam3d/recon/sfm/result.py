@@ -1,7 +1,7 @@
 """What pose estimation hands on."""
 
 import json
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Self
 
@@ -30,13 +30,15 @@ class Poses:
     blur: float = 0  # median over the keyframes: about 0.5 is sharp, and 1 has no detail left
     reprojection_error: float = 0  # mean, in source pixels
     pieces_dropped: int = 0  # runs of consecutive frames that could not be posed
+    # By keyframe: (h, w) bool of any size over the picture, false on what is not the scene. With none, all of it is.
+    usable: dict[int, Array] = field(default_factory=dict)
 
     @property
     def frames_posed(self) -> int:
         return len(self.cameras)
 
     def to_arrays(self) -> dict[str, Array]:
-        figures = {field.name: getattr(self, field.name) for field in fields(self) if field.type in (int, float)}
+        figures = {each.name: getattr(self, each.name) for each in fields(self) if each.type in (int, float)}
         cameras = self.cameras.values()
         columns = {
             "frames": list(self.cameras),
@@ -49,7 +51,9 @@ class Poses:
             "seen_counts": [len(self.seen[frame]) for frame in self.keyframes],
             "figures": json.dumps(figures),
         }
-        return {name: np.asarray(values) for name, values in columns.items()}
+        return {name: np.asarray(values) for name, values in columns.items()} | {
+            f"usable{frame}": mask for frame, mask in self.usable.items()
+        }
 
     def save(self, path: Path) -> None:
         with path.open("wb") as file:
@@ -69,7 +73,10 @@ class Poses:
         }
         keyframes = file["keyframes"].tolist()
         seen = dict(zip(keyframes, np.split(file["seen"], np.cumsum(file["seen_counts"])[:-1]), strict=True))
-        poses = cls(cameras, keyframes, file["points"], seen, **json.loads(str(file["figures"])))
+        usable = {frame: file[f"usable{frame}"] for frame in keyframes if f"usable{frame}" in file}
+        if not all(mask.dtype == bool and mask.ndim == 2 and mask.size for mask in usable.values()):
+            raise ValueError("impossible masks")
+        poses = cls(cameras, keyframes, file["points"], seen, usable=usable, **json.loads(str(file["figures"])))
         for camera in cameras.values():
             check_camera(camera)
         numbered = isinstance(poses.frames_total, int) and all(isinstance(at, int) for at in (*cameras, *keyframes))

@@ -34,6 +34,7 @@ class DepthMap:
     depth: Array  # (H, W), positive everywhere
     normals: Array  # (H, W, 3), in the world
     trust: Array  # (H, W) uint8
+    usable: Array  # (H, W) uint8: 0 on what is not the scene
 
 
 def estimate_depth(
@@ -54,14 +55,17 @@ def estimate_depth(
         return found
 
     matches = parallel_map(match, indices)
-    raw = [np.where(found.cost < 0.7, found.inverse_depth, 0) for found in matches]
+    usable = [view.usable_in(camera) > 0 for view, camera in zip(views, cameras, strict=True)]
+    raw = [
+        np.where((found.cost < 0.7) & kept, found.inverse_depth, 0) for found, kept in zip(matches, usable, strict=True)
+    ]
 
     def grade(index: int) -> tuple[Array, Array]:
         agreeing, seeing_through, refined = check(index, raw, TOLERANCE)
         found = matches[index]
         textured = (found.texture > 2) & (found.cost < 0.5)
         weights = np.where(agreeing >= 2, np.where(textured, 1, 0.02), np.where(agreeing >= 1, 0.005, 1e-5))
-        weights = np.where(seeing_through > agreeing, 1e-6, weights).astype(np.float32)
+        weights = np.where((seeing_through > agreeing) | ~usable[index], 1e-6, weights).astype(np.float32)
         return np.where(refined > 0, refined, found.inverse_depth), weights
 
     inverse_depths, weights = zip(*parallel_map(grade, indices), strict=True)
@@ -85,15 +89,16 @@ def estimate_depth(
         return filled
 
     complete = parallel_map(fill, indices)
+    shown = [each * kept for each, kept in zip(complete, usable, strict=True)]
 
     def finish(index: int) -> DepthMap:
-        agreeing, seeing_through, _ = check(index, complete, 1.5 * TOLERANCE)
+        agreeing, seeing_through, _ = check(index, shown, 1.5 * TOLERANCE)
         cases = [measured[index] > 0, seeing_through > agreeing + 1, agreeing >= 2]
-        trust = np.select(cases, [MEASURED, CONTRADICTED, CONFIRMED], GUESSED).astype(np.uint8)
+        trust = np.select(cases, [MEASURED, CONTRADICTED, CONFIRMED], GUESSED).astype(np.uint8) * usable[index]
         pinhole = cameras[index]
         camera = views[index].camera.resized(pinhole.width, pinhole.height)
         inverse_depth = np.where(trust >= CONFIRMED, complete[index], _clear_of_path(cameras, index, complete[index]))
-        maps = 1 / inverse_depth, _surface_normals(pinhole, inverse_depth), trust
+        maps = 1 / inverse_depth, _surface_normals(pinhole, inverse_depth), trust, usable[index].astype(np.uint8)
         return DepthMap(camera, *(resample(each, pinhole, camera, cv2.INTER_NEAREST) for each in maps))
 
     return parallel_map(finish, indices)
