@@ -57,7 +57,9 @@ def times(folder: Path, kinds: list[str], most_frames: int, out: Path) -> None:
     print(f"{len(frames)} frames of {camera.width} x {camera.height}\n{'':10}{'whole':24}a tenth")
 
     def write(key: str, capture: Capture, selection: gs.Selection, stride: int) -> None:
-        Exporter(capture).write(key, selection, out / f"{key}{KINDS[key].suffix}", stride=stride, overwrite=True)
+        Exporter(scene.indexer, scene.inventory).write(
+            key, selection, out / f"{key}{KINDS[key].suffix}", stride=stride, overwrite=True
+        )
 
     def copy_frames(frames: range) -> None:
         for _, picture in scene.pictures(frames):

@@ -8,6 +8,8 @@ import pytest
 
 import geosam3d as gs
 
+pytest_plugins = ["tests.demo_room"]
+
 
 @pytest.fixture(scope="session")
 def demo_scene_folder(tmp_path_factory):

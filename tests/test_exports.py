@@ -3,106 +3,23 @@
 import json
 import shutil
 import subprocess
-import sys
 from dataclasses import replace
 
-import av
-import cv2
 import numpy as np
 import pytest
 import trimesh
-import yaml
-from PIL import Image
 from scipy import ndimage
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 import geosam3d as gs
 from geosam3d.core.gaussians import COLUMNS
-from geosam3d.export.annotations import polygon, run_lengths
-from geosam3d.export.frame_masks import Outline, Shot, Tracer
 from geosam3d.export.kinds import KINDS
 from geosam3d.export.placement import Placement
 from geosam3d.geometry.bounds import oriented_box
-from geosam3d.geometry.similarity import moved
 from geosam3d.render import rasterize
-from geosam3d.render.edges import snap
-from geosam3d.synthetic import demo as demo_scene
 from geosam3d.synthetic.demo import TABLE_TOP
-
-CAN_HEIGHT, CAN_WIDTH, CAN_FOOT = 0.171, 0.128, np.array([0.53, 0.14, TABLE_TOP])
-MUG_HEIGHT = 0.13
-ODD_NAME = '../a "mug": {x} <b>'
-
-
-class Room:
-    """One copy of the scene, with objects selected by their true labels, so that no network is judged here."""
-
-    def __init__(self, folder):
-        self.scene, self.cameras = gs.Scene.open(folder), demo_scene.cameras()
-        self.export = self.scene.export
-        found = np.array([self.scene.camera(frame).position for frame in self.scene.keyframes])
-        true = np.array([self.cameras[frame].position for frame in self.scene.keyframes])
-        self._turn = Rotation.align_vectors(true - true.mean(0), found - found.mean(0))[0]
-        self.metres = np.linalg.norm(true - true.mean(0)) / np.linalg.norm(found - found.mean(0))
-        self._shift = true.mean(0) - self.metres * self._turn.apply(found.mean(0))
-        self.views = {frame: demo_scene.render(self.cameras[frame]) for frame in (2, 14, 26, 36, 46)}
-        votes = sum(
-            rasterize(self.scene.gaussians, self.scene.camera(frame)).lift(view.labels[..., None] == np.arange(9))
-            for frame, view in self.views.items()
-        )
-        seen = np.flatnonzero(votes.sum(1) > 0.05)
-        labels = votes.argmax(1)[seen][KDTree(self.scene.gaussians.means[seen]).query(self.scene.gaussians.means)[1]]
-        self.true = {name: self.selection(labels == at) for name, at in demo_scene.OBJECT_IDS.items()}
-        for name in ("can", "chair", "mug"):
-            self.scene.save(name, self.true[name])
-
-    def selection(self, mask):
-        return gs.Selection(mask.astype(np.float32), self.scene.store.manifest.gaussians_key)
-
-    def in_metres(self, points):
-        return self.metres * self._turn.apply(np.array(points)) + self._shift
-
-    def mask(self, name, frame):
-        return self.views[frame].labels == demo_scene.OBJECT_IDS[name]
-
-
-@pytest.fixture(scope="module")
-def room(demo_scene_folder, tmp_path_factory):
-    return Room(shutil.copytree(demo_scene_folder, tmp_path_factory.mktemp("exports") / "scene"))
-
-
-@pytest.fixture
-def measured(room):
-    room.export.set_height("can", CAN_HEIGHT)
-    yield room
-    (room.scene.folder / "scale.json").unlink()
-
-
-@pytest.fixture(scope="module")
-def imported(room, tmp_path_factory):
-    """The table and its things as someone else's splat: tilted, ten times as large, with a NaN row and an extra."""
-    folder, matrix = tmp_path_factory.mktemp("imported"), np.eye(4)
-    matrix[:3] = np.column_stack([10 * Rotation.from_euler("xz", (100, 30), degrees=True).as_matrix(), (5, -3, 8)])
-    rows = np.flatnonzero(np.linalg.norm(room.in_metres(room.scene.gaussians.means) - (0.33, 0, 0.5), axis=1) < 0.55)
-    splat, mask = moved(room.scene.gaussians[rows], matrix), room.true["can"].mask[rows]
-    splat.means[np.flatnonzero(mask)[3]] = np.nan
-    gs.write_splat(folder / "in.ply", replace(splat, extras=np.arange(len(rows), dtype="f4").view([("tag", "f4")])))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gs.Scene, "prepare", lambda self: None)  # it would run SAM for a minute, and nothing is clicked
-        scene = gs.reconstruct(folder / "in.ply", folder / "scene", up=matrix[:3, 2].tolist())
-    scene.save("can", gs.Selection(mask.astype(np.float32), scene.store.manifest.gaussians_key))
-    return scene, gs.read_splat(folder / "in.ply"), mask
-
-
-def iou(a, b):
-    return (a & b).sum() / (a | b).sum()
-
-
-def notices(write, *args, **options):
-    events = []
-    write(*args, listener=events.append, **options)
-    return " ".join(event.message for event in events if isinstance(event, gs.Notice))
+from tests.demo_room import CAN_FOOT, CAN_HEIGHT, CAN_WIDTH, MUG_HEIGHT, ODD_NAME, notices
 
 
 def test_trimming_takes_off_the_halo_and_keeps_the_object(room):
@@ -140,16 +57,6 @@ def test_the_quick_preview_shows_the_object_from_four_sides(room):
     sides = np.split(preview[:, 120:], 4, axis=1)
     assert all((side[..., 1] > 1.5 * side[..., 0]).mean() > 0.05 for side in sides)  # the chair is teal
     assert np.abs(sides[0] - sides[3]).mean() > 5
-
-
-def test_an_outline_is_the_same_alone_and_among_others(room):
-    shot = Shot(26, room.scene.picture(26), room.scene.camera(26))
-    masks = {name: each.mask for name, each in room.true.items()}
-    together = Tracer(room.scene.gaussians, masks, "cpu").outlines(shot)
-    assert len(together) > 5
-    for each in together:
-        (alone,) = Tracer(room.scene.gaussians, {each.name: masks[each.name]}, "cpu").outlines(shot)
-        assert iou(alone.mask(640, 480), each.mask(640, 480)) > 0.999
 
 
 def test_a_placed_splat_looks_the_same_through_the_placed_camera(room):
@@ -316,97 +223,6 @@ def test_oriented_box_follows_any_up():
     box = oriented_box(points, Rotation.from_euler("x", -70, degrees=True).as_matrix())
     np.testing.assert_allclose([box.center, box.size], [(10, 20, 30), (3, 1, 2)], atol=0.05)
     np.testing.assert_allclose(np.abs(box.rotation.T @ turn), np.eye(3), atol=0.02)
-
-
-def test_pycolmap_reads_the_cameras(measured, tmp_path):
-    folder = measured.export.write("colmap", None, tmp_path / "model", stride=13)
-    point = measured.export.box("can").center
-    script = """if True:
-        import json, sys, numpy, pycolmap
-        model, point = pycolmap.Reconstruction(sys.argv[1]), numpy.array(json.loads(sys.argv[2]))
-        pixels = {image.name: image.project_point(point).tolist() for image in model.images.values()}
-        print(json.dumps([pixels, model.num_points3D()]))"""
-    in_metres = json.dumps([measured.export.metres_per_unit * each for each in point])
-    command = [sys.executable, "-c", script, folder / "sparse" / "0", in_metres]
-    pixels, points = json.loads(subprocess.run(command, capture_output=True, check=True, timeout=120).stdout)
-    assert points > 1000 and sorted(pixels) == sorted(each.name for each in (folder / "images").iterdir())
-    for frame in (0, 13, 26, 39):
-        expected = measured.scene.camera(frame).project(np.array(point))[0]
-        np.testing.assert_allclose(pixels[f"{frame:06}.jpg"], expected, atol=1e-3)
-
-
-def test_the_three_layouts_hold_the_true_masks(room, tmp_path):
-    from pycocotools.coco import COCO
-
-    objects = {"chair": room.true["chair"], ODD_NAME: room.true["mug"]}
-    for kind in ("masks", "coco", "yolo"):
-        room.export.write(kind, objects, tmp_path / kind, stride=26)
-    coco, data = (
-        COCO(tmp_path / "coco/annotations/train.json"),
-        yaml.safe_load((tmp_path / "yolo/data.yaml").read_bytes()),
-    )
-    assert data["names"] == {0: ODD_NAME, 1: "chair"} and (tmp_path / "yolo" / data["val"]).is_dir()
-    stem, image = "train/00-clip-000026", next(each for each in coco.imgs.values() if each["frame"] == 26)
-    photo = np.asarray(Image.open(tmp_path / "coco/images/train" / image["file_name"]), float)
-    assert np.abs(photo - room.scene.picture(26)).mean() < 3
-    labels = np.asarray(Image.open(tmp_path / f"masks/masks/{stem}.png"))
-    rows = [line.split() for line in (tmp_path / f"yolo/labels/{stem}.txt").read_text().splitlines()]
-    assert len(rows) == len(coco.imgToAnns[image["id"]]) == 2
-    for annotation, row in zip(coco.imgToAnns[image["id"]], rows, strict=True):
-        mask, name = coco.annToMask(annotation) > 0, coco.cats[annotation["category_id"]]["name"]
-        assert iou(mask, room.mask("chair" if name == "chair" else "mug", 26)) > 0.87
-        assert iou(mask, labels == annotation["category_id"]) > 0.99
-        assert annotation["bbox"] == list(cv2.boundingRect(mask.astype(np.uint8))) and annotation["area"] == mask.sum()
-        corners = (np.array(row[1:], float).reshape(-1, 2) * mask.shape[::-1]).astype(np.int32)
-        assert data["names"][int(row[0])] == name
-        assert iou(mask, cv2.fillPoly(np.zeros(mask.shape, np.uint8), [corners], 1) > 0) > 0.96
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_run_lengths_and_polygons_keep_pieces_holes_and_borders(seed):
-    from pycocotools import mask as rle
-
-    inside = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(90, 120)), 5) > -0.01
-    inside[0, 0] = inside[-1, -1] = seed > 0
-    outline = Outline("thing", (0, 0, 120, 90), inside, False)
-    assert np.array_equal(rle.decode(rle.frPyObjects(run_lengths(outline, 120, 90), 90, 120)), inside)
-    filled = cv2.fillPoly(np.zeros((90, 120), np.uint8), [polygon(outline).astype(np.int32)], 1)
-    assert iou(filled > 0, inside) > 0.95
-
-
-def test_scenes_merge_and_split_by_clip(room, imported, tmp_path):
-    twin = gs.Scene.open(shutil.copytree(room.scene.folder, tmp_path / "twin"))
-    room.export.write("coco", ["can", "mug"], tmp_path / "set", stride=24, merge=[imported[0], twin])
-    train, val = (json.loads((tmp_path / f"set/annotations/{each}.json").read_bytes()) for each in ("train", "val"))
-    assert [each["clip"] for each in train["images"]] == ["clip.mp4"] * 4
-    assert {each["clip"] for each in val["images"]} == {"in.ply"}
-    assert train["categories"] == val["categories"] == [{"id": 1, "name": "can"}, {"id": 2, "name": "mug"}]
-    with pytest.raises(gs.GeoSamError, match="'cat'"):
-        room.export.write("coco", ["can", "cat"], tmp_path / "other", merge=[twin])
-
-
-def test_something_passing_in_front_is_flagged_and_exposure_is_not(room):
-    tracer = Tracer(room.scene.gaussians, {name: room.true[name].mask for name in ("chair", "can")}, "cpu")
-    picture = room.scene.picture(26)
-    hand = cv2.circle(picture.copy(), (150, 235), 45, (224, 172, 140), -1)
-    for shown, expected in ((picture, set()), (cv2.convertScaleAbs(picture, alpha=0.6), set()), (hand, {"chair"})):
-        outlines = tracer.outlines(Shot(26, shown, room.scene.camera(26)))
-        assert len(outlines) == 2 and {each.name for each in outlines if each.covered} == expected
-
-
-def test_outlines_move_onto_the_pictures_edge():
-    true = np.tile(np.arange(40) < 20, (20, 1))
-    share = ndimage.gaussian_filter(np.roll(true, 1, axis=1) | true, 1.5, output=np.float32)
-    picture = np.where(true[..., None], (200, 60, 60), (60, 60, 200)).astype(np.uint8)
-    assert not np.array_equal(share > 0.5, true)
-    assert np.array_equal(snap(share, picture) > 0.5, true)
-
-
-def test_the_overlay_tints_the_object_alone(room, tmp_path):
-    with av.open(room.export.write(None, "chair", tmp_path / "chair.mp4", stride=13)) as video:
-        frames = [frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)]
-    change, chair = np.abs(frames[2].astype(int) - room.scene.picture(26)).max(-1), room.mask("chair", 26)
-    assert len(frames) == 4 and change[chair].mean() > 30 and np.median(change[~chair]) < 6
 
 
 def test_nothing_is_lost_unasked(room, tmp_path):

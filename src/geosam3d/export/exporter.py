@@ -1,9 +1,9 @@
 """A scene's objects as files and pictures."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from geosam3d.export.splats import without
 from geosam3d.export.staging import clear_leftovers, staged_file, staged_folder
 from geosam3d.export.targets import check_target
 from geosam3d.io.scale import read_scale, write_scale
-from geosam3d.recon.capture import Capture
+from geosam3d.objects.indexer import Indexer
 from geosam3d.segment.points import Point, point_of
 
 if TYPE_CHECKING:
@@ -45,8 +45,9 @@ class Exporter:
     Wherever `trim` is None, objects of a fitted scene are trimmed and those of an imported splat are not.
     """
 
-    def __init__(self, capture: Capture) -> None:
-        self._capture = capture
+    def __init__(self, indexer: Indexer, inventory: Callable[..., Sequence[Any]]) -> None:
+        self._capture = capture = indexer.capture
+        self._inventory = inventory
         self._objects = SceneObjects(capture)
 
     def write(

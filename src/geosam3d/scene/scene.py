@@ -238,7 +238,7 @@ class Scene:
     @cached_property
     def export(self) -> Exporter:
         """Objects as files and pictures."""
-        return Exporter(self._capture)
+        return Exporter(self.indexer, self.inventory)
 
     def _candidate(self, candidate: Candidate, belief: float) -> Selection:
         probability = self.segmenter.labeller.probability(candidate)
