@@ -84,8 +84,11 @@ def select_and_export(page, scene, download):
     edit(page, lambda: page.mouse.click(*place(video, *CHAIR)))
     page.get_by_label("Name", exact=True).fill(NAME)
     edit(page, lambda: page.keyboard.press("Enter"))
+    page.get_by_label("Category").fill("seat")
+    edit(page, lambda: page.keyboard.press("Enter"))
     page.reload()
     page.get_by_role("button", name=NAME).click()
+    expect(page.get_by_label("Category")).to_have_value("seat")
     assert scene.objects == [NAME, "object 1"] and np.array_equal(scene.load(NAME).mask, chair)
 
     # Alone in 3D, it is the teal chair: so the page's rows are the server's.

@@ -97,6 +97,24 @@ def test_a_click_is_saved_and_sends_back_only_the_mask(tab, saved):
     assert iou(drawn[2::4, 2::4] > 0, saved.render_mask(chair, 3)) > 0.9
 
 
+def test_a_category_follows_the_name_until_it_is_given_and_then_outlives_edits(tab, saved):
+    name = tab.edit("rename", name=tab.draw(None, "click", MUG), new_name="mug 2")
+    assert tab.object(name)["category"] == "mug"
+    tab.edit("category", name=name, category=" tea  cup ")
+    tab.draw(name, "click", CHAIR)
+    tab.edit("level", name=name, level="group")
+    tab.draw(name, "lasso", (0, 0), (1, 0), (1, 0.4), positive=False)
+    name = tab.edit("rename", name=name, new_name="left")
+    assert saved.category(name) == "tea cup"
+    tab.edit("category", name=name, category=None)
+    assert saved.category(name) == "left"
+    tab.edit("undo")
+    assert tab.object(name)["category"] == "tea cup"
+    saved.save(name, name, category="jug", overwrite=True)
+    assert tab.attempt("delete", name=name).status_code == 409
+    assert tab.get("objects").json()["objects"][0]["category"] == "jug"
+
+
 def test_an_edit_brings_its_outline_and_needs_none(tab, saved):
     tab.frame = 3
     name = tab.draw(None, "click", CHAIR)
@@ -204,6 +222,10 @@ def test_a_name_finds_its_object_once(tab, saved):
     found = saved.objects
     assert tab.edit("find", text="mug") == "mug" and saved.objects == found
     assert "not found" in tab.attempt("find", text="giraffe").json()["message"]
+    saved.save("first", saved.inventory(text="a mug")[0].selection)
+    saved.save("second", saved.find("mug")[0])
+    saved.rename("mug", "third")
+    assert [*map(saved.category, ("first", "second", "third"))] == ["a mug", "mug", "mug"]
 
 
 def test_a_second_tab_cannot_overwrite_what_it_has_not_seen(served, tab, saved):

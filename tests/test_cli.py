@@ -40,7 +40,8 @@ def test_segment_refuses_an_output_that_it_would_not_write(cli, scene, tmp_path)
 
 
 def test_segment_export_info_and_inventory(cli, scene, tmp_path):
-    made = cli("segment", scene.folder, "--name", "[red] mug", "--click", "26:352,235", "--exclude", "26:195,235")
+    prompts = "--click", "26:352,235", "--exclude", "26:195,235"
+    made = cli("segment", scene.folder, "--name", "[red] mug", "--category", "cup", *prompts)
     assert made.returncode == 0, made.stderr
     assert np.asarray(Image.open(made.stdout.split("Preview: ")[1].strip())).std() > 10
     count = scene.load("[red] mug").mask.sum()
@@ -57,6 +58,7 @@ def test_segment_export_info_and_inventory(cli, scene, tmp_path):
 
     items = json.loads(cli("inventory", scene.folder, "--json", "--save", "thing", "-o", tmp_path / "all.png").stdout)
     assert len(scene.objects) == len(items) + 1 > 6
+    assert set(map(scene.category, scene.objects)) == {"cup", "thing"}
     assert Image.open(tmp_path / "all.png").width > 1000
 
 

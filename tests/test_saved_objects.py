@@ -58,6 +58,36 @@ def test_a_bad_object_file_is_named_and_the_rest_carry_on(stored, tmp_path, advi
         stored.save("bad", "ball")
 
 
+@pytest.mark.parametrize(
+    ("name", "category"),
+    [
+        ("mug-12", "mug"),
+        ("blue mug 2", "blue mug"),
+        ("Mug_3", "Mug"),
+        ("mug (2)", "mug"),
+        ("007", "007"),
+        ("3 m", "3 m"),
+    ],
+)
+def test_a_category_is_the_name_without_its_number(stored, name, category):
+    stored.rename("ball", name)  # which was stored without one
+    assert stored.category(name) == category
+
+
+def test_a_given_category_stays_with_its_object(stored):
+    stored.save("left", "ball", category="Cafe\u0301  cup")
+    stored.rename("left", "right")
+    cup, box = stored.load("right"), stored.select(gs.Box3D((0, 0, 0), (99, 99, 99)))
+    assert [each.category for each in (cup, cup | box, cup & box, cup - box, stored.shrink(cup))] == ["Café cup"] * 5
+    assert [each.category for each in (~cup, box - cup, cup | replace(box, category="box"))] == [None] * 3
+    assert stored.store.objects_called(["CAFÉ CUP"]) == ["right"]
+    described = json.loads(run("info", stored.folder, "--json").stdout)["objects"]
+    assert [each["category"] for each in described] == ["ball", "Café cup"]
+    for wrong in (" ", "a\nb", 3):
+        with pytest.raises(gs.GeoSamError, match="category"):
+            stored.save("other", cup, category=wrong)
+
+
 def test_all_objects_means_those_that_select_something(stored, tmp_path):
     stored.save("nothing", stored.load("ball") - stored.load("ball"))
     result = run("export", stored.folder, "--all", "-o", tmp_path / "labels.npz")

@@ -427,7 +427,7 @@ export interface components {
             /** Revision */
             revision: string;
             /** Edit */
-            edit: components["schemas"]["Draw"] | components["schemas"]["Crop"] | components["schemas"]["SetLevel"] | components["schemas"]["Adjust"] | components["schemas"]["Rename"] | components["schemas"]["Recolor"] | components["schemas"]["Find"] | components["schemas"]["Adopt"] | components["schemas"]["Travel"];
+            edit: components["schemas"]["Draw"] | components["schemas"]["Crop"] | components["schemas"]["SetLevel"] | components["schemas"]["Adjust"] | components["schemas"]["Rename"] | components["schemas"]["SetCategory"] | components["schemas"]["Recolor"] | components["schemas"]["Find"] | components["schemas"]["Adopt"] | components["schemas"]["Travel"];
             /** Frame */
             frame?: number | null;
         };
@@ -464,6 +464,11 @@ export interface components {
             upright: boolean;
             /** Stride */
             stride: number;
+            /**
+             * All Frames
+             * @default false
+             */
+            all_frames: boolean;
             /** Height */
             height: number | null;
         };
@@ -555,6 +560,8 @@ export interface components {
         ObjectInfo: {
             /** Name */
             name: string;
+            /** Category */
+            category: string;
             /** Color */
             color: string;
             /** Key */
@@ -691,6 +698,18 @@ export interface components {
             keyframes: components["schemas"]["KeyframeInfo"][];
             stage: components["schemas"]["Framing"];
             report: components["schemas"]["QualityReport"] | null;
+        };
+        /** SetCategory */
+        SetCategory: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            action: "category";
+            /** Name */
+            name: string;
+            /** Category */
+            category: string | null;
         };
         /** SetLevel */
         SetLevel: {

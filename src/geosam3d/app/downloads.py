@@ -46,7 +46,13 @@ class Downloads:
             path = folder / safe_file_name(kind.file_name(stem) + ".zip" * kind.folder).removesuffix(".zip")
             try:
                 self._scene.export.write(
-                    kind.key, request.names, path, upright=request.upright, stride=request.stride, listener=listen
+                    kind.key,
+                    request.names,
+                    path,
+                    upright=request.upright,
+                    stride=request.stride,
+                    all_frames=request.all_frames,
+                    listener=listen,
                 )
                 if kind.folder or len(list(folder.iterdir())) > 1:
                     path = Path(shutil.make_archive(str(folder.parent / path.name), "zip", folder))

@@ -11,6 +11,7 @@ from geosam3d.app import schema
 from geosam3d.app.errors import Refusal
 from geosam3d.app.history import STALE, SavedObject, SavedObjects, free_color, free_name
 from geosam3d.app.marks import corrected, read_mark
+from geosam3d.core.names import as_category
 
 SAME_OBJECT_IOU = 0.8
 
@@ -42,6 +43,9 @@ class Editor:
                 self._put(edit.name, resize(self.entries[edit.name].selection))
             case schema.Rename():
                 self._rename(edit.name, unicodedata.normalize("NFC", edit.new_name.strip()))
+            case schema.SetCategory():
+                entry, category = self.entries[edit.name], as_category(edit.category or "") or None
+                self.entries[edit.name] = replace(entry, selection=replace(entry.selection, category=category))
             case schema.Recolor():
                 self.entries[edit.name] = replace(self.entries[edit.name], color=edit.color)
             case schema.Find():
@@ -86,7 +90,7 @@ class Editor:
             selection = choices[level]
         else:
             selection = self._scene.segment(*entry.selection.prompts, level=level)
-        self.entries[edit.name] = SavedObject(selection, entry.color, level)
+        self.entries[edit.name] = replace(entry.with_mask(selection), level=level)
 
     def _rename(self, name: str, new_name: str) -> None:
         if new_name != name and new_name in self.entries:
@@ -106,7 +110,7 @@ class Editor:
             name = free_name(self.entries, wish)
             self.entries[name] = SavedObject(selection, free_color(self.entries))
         else:
-            self.entries[name] = replace(self.entries[name], selection=selection)
+            self.entries[name] = self.entries[name].with_mask(selection)
         self.touched = name
         return name
 

@@ -1,7 +1,7 @@
 """A scene's named objects, saved at every change, with undo and redo."""
 
 from collections import Counter, deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, count
 
@@ -26,6 +26,10 @@ class SavedObject:
     def key(self) -> str:
         return key_of(self.selection)
 
+    def with_mask(self, selection: gs.Selection) -> "SavedObject":
+        """The same object, of the same category."""
+        return replace(self, selection=replace(selection, category=self.selection.category))
+
 
 SavedObjects = dict[str, SavedObject]
 
@@ -43,7 +47,9 @@ class History:
 
     @property
     def revision(self) -> str:
-        return digest([(name, entry.key, entry.color, entry.level) for name, entry in self.entries.items()])
+        return digest(
+            [(name, each.key, each.selection.category, each.color, each.level) for name, each in self.entries.items()]
+        )
 
     def refresh(self) -> None:
         """Take in what others have saved. That ends the history, since undoing would now lose their work."""
@@ -51,7 +57,7 @@ class History:
         entries: SavedObjects = {}
         for name in dict.fromkeys(name for name in chain(self.entries, styles, names) if name in names):
             selection, known = self._scene.load(name), self.entries.get(name)
-            if known and known.key == key_of(selection):
+            if known and _state(known.selection) == _state(selection):
                 entries[name] = known
             elif style := styles.get(name):
                 entries[name] = SavedObject(selection, style.color, style.level)
@@ -79,7 +85,7 @@ class History:
         changed = [name for name in old | new if _selection(old, name) is not _selection(new, name)]
         saved = scene.objects
         for name in changed:
-            if (key_of(scene.load(name)) if name in saved else None) != (old[name].key if name in old else None):
+            if _state(scene.load(name) if name in saved else None) != _state(_selection(old, name)):
                 self.refresh()
                 raise Refusal(409, STALE)
         # Saves go before deletions, so that a failure half-way loses nothing.
@@ -108,6 +114,11 @@ def free_name(entries: SavedObjects, wish: str | None) -> str:
     stem = " ".join((wish or "object").split())[:180]
     numbered = (f"{stem} {number}" for number in count(2 if wish else 1))
     return next(name for name in chain([stem] if wish else [], numbered) if name not in entries)
+
+
+def _state(selection: gs.Selection | None) -> tuple[str, str | None] | None:
+    """All that another program may have changed."""
+    return (key_of(selection), selection.category) if selection else None
 
 
 def _selection(entries: SavedObjects, name: str) -> gs.Selection | None:

@@ -110,6 +110,7 @@ class Pin(Message):
 
 class ObjectInfo(Message):
     name: str
+    category: str
     color: str
     key: str  # follows the mask, and names it in addresses
     gaussians: int
@@ -166,6 +167,12 @@ class Rename(Message):
     new_name: Name
 
 
+class SetCategory(Message):
+    action: Literal["category"]
+    name: Name
+    category: Name | None  # none lets it follow the name
+
+
 class Recolor(Message):
     action: Literal["recolor"]
     name: Name
@@ -186,7 +193,7 @@ class Travel(Message):
     action: Literal["undo", "redo"]
 
 
-Edit = Draw | Crop | SetLevel | Adjust | Rename | Recolor | Find | Adopt | Travel
+Edit = Draw | Crop | SetLevel | Adjust | Rename | SetCategory | Recolor | Find | Adopt | Travel
 
 
 class EditRequest(Message):
@@ -208,6 +215,7 @@ class ExportRequest(Message):
     names: list[Name]
     upright: bool
     stride: Annotated[int, Field(ge=1)]
+    all_frames: bool = False
     height: Annotated[float, Field(gt=0, lt=1e6)] | None  # metres, of the one object. The scene keeps the scale
 
 

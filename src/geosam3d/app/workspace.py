@@ -122,6 +122,7 @@ class Workspace:
         selection = entry.selection
         return schema.ObjectInfo(
             name=name,
+            category=selection.category_as(name),
             color=entry.color,
             key=entry.key,
             gaussians=int(selection.mask.sum()),

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict
+from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,8 @@ from typer import Option
 import geosam3d as gs
 from geosam3d.cli.options import Device, Json, MaskModel, Operator, Overwrite, Remember, Sam, SceneFolder, Siglip
 from geosam3d.cli.progress import progress_bars
+from geosam3d.core.errors import InputError
+from geosam3d.core.names import check_category
 from geosam3d.core.progress import print_notices
 from geosam3d.io.atomic import check_free
 
@@ -22,7 +25,7 @@ def info(folder: SceneFolder, as_json: Json = False, device: Device = "cpu") -> 
         return
     shown = {"source", "preset", "hold_out", "seconds", "mask_model", "operator"}
     summary = scene.store.manifest.model_dump(mode="json", include=shown)
-    objects = [{"name": name} | _figures(scene.load(name)) for name in scene.objects]
+    objects = [{"name": name, "category": scene.category(name)} | _figures(scene.load(name)) for name in scene.objects]
     summary |= {"gaussians": len(scene.gaussians), "report": scene.report and asdict(scene.report), "objects": objects}
     print(json.dumps(summary, indent=1))
 
@@ -54,9 +57,14 @@ def describe(scene: "gs.Scene") -> str:
         ("Frame numbers", f"0 to {scene.frame_count - 1}; {size}"),
         ("Scale", f"one scene unit is {scale:.6g} metres" if scale else "arbitrary"),
         ("Seconds", ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in scene.seconds.items())),
-        ("Objects", ", ".join(f"{name} ({scene.load(name).mask.sum():,})" for name in scene.objects) or "none saved"),
     ]
+    objects = [_described_object(scene, name) for name in scene.objects] or ["none saved"]
+    rows += zip_longest(["Objects"], objects, fillvalue="")
     return "\n".join(f"{key:<14}{value}" for key, value in rows)
+
+
+def _described_object(scene: "gs.Scene", name: str) -> str:
+    return f"{name} ({scene.load(name).mask.sum():,}), category {scene.category(name)}"
 
 
 def inventory(
@@ -67,6 +75,9 @@ def inventory(
         str | None, Option(metavar="WORDS", help="List only what these words name, with each match.")
     ] = None,
     save: Annotated[str | None, Option(metavar="STEM", help="Save them as STEM-1, STEM-2, ...")] = None,
+    category: Annotated[
+        str | None, Option(help="The saved objects' class in training sets. Default: the --text, or the STEM.")
+    ] = None,
     as_json: Json = False,
     overwrite: Overwrite = False,
     device: Device = "auto",
@@ -79,6 +90,10 @@ def inventory(
     """List every object in a scene, with no prompt. Sizes are length, width and height in scene units."""
     from geosam3d.export.preview import check_suffix, contact_sheet, write_pictures
 
+    if category is not None:
+        check_category(category)
+        if save is None:
+            raise InputError("A category belongs to saved objects. Add --save STEM, or leave out --category.")
     if output:
         check_suffix(output)
         check_free(output, overwrite)
@@ -98,7 +113,7 @@ def inventory(
         for number in items:
             scene.store.check_unused(f"{save}-{number}", overwrite)
         for number, item in items.items():
-            scene.save(f"{save}-{number}", item.selection, overwrite=overwrite)
+            scene.save(f"{save}-{number}", item.selection, category=category, overwrite=overwrite)
     if output:
         write_pictures(
             output, [contact_sheet({f"{n} {item.label or ''}": item.thumbnail for n, item in items.items()})]

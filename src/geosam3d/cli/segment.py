@@ -17,6 +17,9 @@ from geosam3d.toolkit.notation import parse_box, parse_click, parse_mask, parse_
 def segment(
     source: Annotated[Path, Argument(metavar="SCENE", help="A scene, or anything that `reconstruct` takes.")],
     name: Annotated[str, Option(help="The name to save the object under.")],
+    category: Annotated[
+        str | None, Option(help="Its class in training sets. Default: the --text, or the name without a last number.")
+    ] = None,
     click: Annotated[list[str] | None, Option(metavar="F:X,Y", help="A pixel on the object.")] = None,
     exclude: Annotated[list[str] | None, Option(metavar="F:X,Y", help="A pixel that is not on it.")] = None,
     box: Annotated[list[str] | None, Option(metavar="F:X0,Y0,X1,Y1", help="A box round it.")] = None,
@@ -38,7 +41,7 @@ def segment(
     remember: Remember = False,
 ) -> None:
     """Select an object, save it in the scene, and draw it from several sides. Prompts can be repeated and mixed."""
-    from geosam3d.core.names import MANIFEST, check_name
+    from geosam3d.core.names import MANIFEST, check_category, check_name
     from geosam3d.export.preview import write_pictures
     from geosam3d.io.source import open_source
     from geosam3d.segment.checks import check_prompts
@@ -50,6 +53,8 @@ def segment(
     if not prompts:
         raise PromptError("There is no prompt. Add --click F:X,Y, --box F:X0,Y0,X1,Y1 or --text WORDS.")
     check_name(name)
+    if category is not None:
+        check_category(category)
     if output and (source / MANIFEST).exists() and output.resolve() != source.resolve():
         raise InputError(
             f"{source} is a scene already, and the object is saved there, so nothing would be written to {output}. "
@@ -69,7 +74,7 @@ def segment(
     if grow:
         selection = scene.grow(selection, grow) if grow > 0 else scene.shrink(selection, -grow)
     preview = scene.export.preview(selection, trim=False)
-    scene.save(name, selection, overwrite=overwrite)
+    scene.save(name, selection, category=category, overwrite=overwrite)
     write_pictures(scene.store.preview_path(name), [preview])
     print(f"{name}: {selection.mask.sum():,} Gaussians, confidence {selection.confidence:.2f}, saved in {source}")
     print(f"Preview: {scene.store.preview_path(name)}")

@@ -34,6 +34,28 @@ def check_name(name: str) -> None:
         raise InputError(f"An object's name needs 1 to {MAX_NAME} characters and no control codes. Choose another.")
 
 
+def check_category(category: str) -> None:
+    check_type(category, str, "A category", 'Give text, as in category="mug".')
+    if not is_name(category):
+        raise InputError(f"A category needs 1 to {MAX_NAME} characters and no control codes. Choose another.")
+
+
+def as_category(words: str) -> str:
+    """Any text as a category: on one line, with single spaces, and no longer than a name."""
+    plain = "".join(" " if unicodedata.category(each) in ("Cc", "Cs") else each for each in words)
+    return unicodedata.normalize("NFC", " ".join(plain.split()))[:MAX_NAME].strip()
+
+
+def default_category(name: str) -> str:
+    """`name` without a trailing number, as in "mug-2" or "mug (2)", unless that leaves nothing."""
+    return as_category(re.sub(r"[\s_#.-]*(\d+|\(\d+\))\s*$", "", name)) or as_category(name)
+
+
+def folded(text: str) -> str:
+    """The same for texts that differ only in case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()).split())
+
+
 def printable(text: object) -> str:
     """Without the control codes that would steer a terminal, or the stray bytes that JSON cannot hold."""
     return "".join(each if each.isprintable() else " " for each in str(text))

@@ -10,7 +10,7 @@ import numpy as np
 from geosam3d.core.arguments import described
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import PromptError
-from geosam3d.core.names import digest
+from geosam3d.core.names import default_category, digest, folded
 from geosam3d.core.prompts import Prompt
 
 _COMBINE = "Load a saved object with scene.load(name), or give a selection"
@@ -25,6 +25,11 @@ class Selection:
     prompts: tuple[Prompt, ...] = ()
     confidence: float = 1.0  # in [0, 1]
     doubt: str | None = None  # the likely cause, where the confidence is low
+    category: str | None = None  # as it was given, or the words that found it. None: it follows the object's name
+
+    def category_as(self, name: str) -> str:
+        """Its class in a training set, as the object called `name`."""
+        return self.category or default_category(name)
 
     @cached_property
     def mask(self) -> Array:
@@ -46,7 +51,7 @@ class Selection:
         return replace(self, probability=np.array(probability, np.float32), prompts=())
 
     def __invert__(self) -> "Selection":
-        return self.edited(np.where(self.probability == 0.5, 1, 1 - self.probability))
+        return replace(self.edited(np.where(self.probability == 0.5, 1, 1 - self.probability)), category=None)
 
     def __or__(self, other: "Selection") -> "Selection":
         return self._combined(other, np.maximum)
@@ -63,7 +68,9 @@ class Selection:
         if other.scene_key != self.scene_key:
             raise PromptError("These selections belong to different scenes. Combine selections of one scene.")
         weaker = min(self, other, key=lambda selection: selection.confidence)
-        return weaker.edited(operation(self.probability, other.probability))
+        disagree = other.category and folded(other.category) != folded(self.category or "")
+        combined = weaker.edited(operation(self.probability, other.probability))
+        return replace(combined, category=None if disagree else self.category)
 
 
 SelectionOrName = Selection | str  # the name of a saved object

@@ -10,7 +10,7 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import PromptError
-from geosam3d.core.names import printable
+from geosam3d.core.names import as_category, printable
 from geosam3d.core.prompts import Box, Click, Mask, Prompt, Scribble, Text
 from geosam3d.core.selection import Selection
 from geosam3d.io.atomic import load_arrays, save_arrays
@@ -63,6 +63,6 @@ def read_object(path: Path) -> Selection:
     probability, prompts, doubt = arrays["probability"], tuple(details["prompts"]), details["doubt"]
     if probability.dtype != np.float32 or probability.ndim != 1 or not all(isinstance(p, Prompt) for p in prompts):
         raise ValueError("not a selection")
-    return Selection(
-        probability, str(details["scene_key"]), prompts, float(details["confidence"]), doubt and printable(doubt)
-    )
+    confidence = float(details["confidence"])
+    category = as_category(details.get("category") or "") or None
+    return Selection(probability, str(details["scene_key"]), prompts, confidence, doubt and printable(doubt), category)

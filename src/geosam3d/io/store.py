@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from geosam3d.core.errors import GeoSamError, InputError, SceneError
 from geosam3d.core.gaussians import COLUMNS, Gaussians
-from geosam3d.core.names import MANIFEST, check_is_text, check_name, digest, hyphenated, is_name, printable
+from geosam3d.core.names import MANIFEST, check_is_text, check_name, digest, folded, hyphenated, is_name, printable
 from geosam3d.core.progress import Listener, Notice, silent
 from geosam3d.core.selection import Selection
 from geosam3d.io.atomic import DAMAGE, OVERWRITE
@@ -180,6 +180,14 @@ class SceneStore:
     def load_object(self, name: str) -> Selection:
         with self.reading(self._existing(name), _OBJECT_REMEDY) as path:
             return read_object(path)
+
+    def category(self, name: str) -> str:
+        return self.load_object(name).category_as(name)
+
+    def objects_called(self, words: Iterable[str]) -> list[str]:
+        """The objects whose name or category is one of `words`, whatever its case or Unicode form."""
+        wanted = set(map(folded, words))
+        return [name for name in self.object_names() if wanted & {folded(name), folded(self.category(name))}]
 
     def delete_object(self, name: str) -> None:
         with self._changing():

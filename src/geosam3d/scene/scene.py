@@ -1,6 +1,7 @@
 """A reconstructed scene."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Self, get_args
@@ -12,9 +13,9 @@ from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import PromptError
 from geosam3d.core.gaussians import Gaussians
-from geosam3d.core.names import check_name, digest
+from geosam3d.core.names import as_category, check_category, check_name, digest
 from geosam3d.core.progress import Listener, silent
-from geosam3d.core.prompts import Box3D, Frame, Lasso, Mask, Prompt
+from geosam3d.core.prompts import Box3D, Frame, Lasso, Mask, Prompt, Text
 from geosam3d.core.report import QualityReport
 from geosam3d.core.selection import Selection, SelectionOrName
 from geosam3d.export.exporter import Exporter
@@ -152,7 +153,8 @@ class Scene:
         if level not in get_args(Level):
             raise PromptError(f"There is no level {level!r}. Choose one of {', '.join(get_args(Level))}.")
         check_prompts(prompts, self._capture.size)
-        return self._selection(self.segmenter.segment(prompts, level), prompts)
+        words = next((prompt.text for prompt in prompts if isinstance(prompt, Text)), None)
+        return self._selection(self.segmenter.segment(prompts, level), prompts, words)
 
     def alternatives(self, *prompts: Prompt) -> dict[Level, Selection]:
         """The part, the object and the group, smallest first, as far as they differ."""
@@ -164,7 +166,7 @@ class Scene:
         """Every object that `text` names, the best match first."""
         check_text(text)
         matches = self.segmenter.match(text)
-        return list(map(self._candidate, matches.candidates, matches.beliefs.tolist()))
+        return list(map(partial(self._candidate, words=text), matches.candidates, matches.beliefs.tolist()))
 
     def inventory(self, *, names: bool = False, text: str | None = None) -> list[Item]:
         """All the objects, or those that `text` names, largest first. `names` adds a model's guess at each name."""
@@ -181,7 +183,10 @@ class Scene:
             )
         labels = indexer.labels() if names else {}
         for candidate, belief in found:
-            if candidate.track is not None and (selection := self._candidate(candidate, float(belief))).mask.any():
+            if (
+                candidate.track is not None
+                and (selection := self._candidate(candidate, float(belief), text)).mask.any()
+            ):
                 box = oriented_box(self.gaussians.means[selection.mask], self._capture.upright)
                 draw = partial(indexer.thumbnail, candidate.track)
                 match = None if text is None else float(belief)
@@ -211,16 +216,28 @@ class Scene:
 
     def shrink(self, selection: SelectionOrName, steps: int = 1) -> Selection:
         """Take `steps` rings off, wherever the selection touches something else."""
-        return ~self.grow(~self._capture.own(selection), steps)
+        selection = self._capture.own(selection)
+        return selection.edited((~self.grow(~selection, steps)).probability)
 
     @property
     def objects(self) -> list[str]:
         """The names of the saved objects."""
         return self.store.object_names()
 
-    def save(self, name: str, selection: SelectionOrName, *, overwrite: bool = False) -> None:
+    def save(
+        self, name: str, selection: SelectionOrName, *, category: str | None = None, overwrite: bool = False
+    ) -> None:
+        """Keep an object. `category` replaces the selection's own."""
         check_name(name)
-        self.store.save_object(name, self._capture.own(selection), overwrite)
+        selection = self._capture.own(selection)
+        if category is not None:
+            check_category(category)
+            selection = replace(selection, category=as_category(category))
+        self.store.save_object(name, selection, overwrite)
+
+    def category(self, name: str) -> str:
+        """An object's class: as it was given, or the words that found it, or its name without a trailing number."""
+        return self.store.category(name)
 
     def load(self, name: str) -> Selection:
         return self._capture.own(self.store.load_object(name))
@@ -240,13 +257,13 @@ class Scene:
         """Objects as files and pictures."""
         return Exporter(self.indexer, self.inventory)
 
-    def _candidate(self, candidate: Candidate, belief: float) -> Selection:
+    def _candidate(self, candidate: Candidate, belief: float, words: str | None) -> Selection:
         probability = self.segmenter.labeller.probability(candidate)
-        return self._selection(Draft(probability, (candidate,), belief), ())
+        return self._selection(Draft(probability, (candidate,), belief), (), words)
 
-    def _selection(self, draft: Draft, prompts: tuple[Prompt, ...]) -> Selection:
+    def _selection(self, draft: Draft, prompts: tuple[Prompt, ...], words: str | None) -> Selection:
         masks = sum(isinstance(prompt, Mask) and is_positive(prompt) for prompt in prompts)
         confidence, doubt = assess(draft, self.indexer.survey.table.pixels, masks, self.indexer.scores)
-        return Selection(
-            self._capture.nodes.spread(draft.probability), self.store.manifest.gaussians_key, prompts, confidence, doubt
-        )
+        probability = self._capture.nodes.spread(draft.probability)
+        category = as_category(words or "") or None
+        return Selection(probability, self.store.manifest.gaussians_key, prompts, confidence, doubt, category)

@@ -13,6 +13,7 @@ export function Export(props: { session: Session; kinds: Api["ExportChoice"][]; 
   const [names, setNames] = useState(session.active.value ? [session.active.value.name] : all);
   const [upright, setUpright] = useState(false);
   const [stride, setStride] = useState(1);
+  const [allFrames, setAllFrames] = useState(false);
   const [centimetres, setCentimetres] = useState("");
   const [busy, setBusy] = useState<string | null>(null);
   const [outcome, setOutcome] = useState<{ made?: Api["Download"]; error?: string }>({});
@@ -22,7 +23,8 @@ export function Export(props: { session: Session; kinds: Api["ExportChoice"][]; 
     setOutcome({});
     try {
       await session.refresh(); // after any edit that is still on its way
-      const body = { kind, names, upright, stride, height: centimetres ? Number(centimetres) / 100 : null };
+      const height = centimetres ? Number(centimetres) / 100 : null;
+      const body = { kind, names, upright, stride, all_frames: allFrames, height };
       const made = await answer(client.POST("/api/scenes/{scene}/downloads", { params: session.params, body }));
       const href = sceneUrl(session.id, `downloads/${made.id}`);
       Object.assign(document.createElement("a"), { href, download: made.file }).click();
@@ -90,6 +92,10 @@ export function Export(props: { session: Session; kinds: Api["ExportChoice"][]; 
             value={stride}
             onChange={(event) => setStride(Math.max(1, Math.round(event.currentTarget.valueAsNumber) || 1))}
           />
+        </label>
+        <label>
+          <input type="checkbox" checked={allFrames} onChange={() => setAllFrames(!allFrames)} />
+          Training data keeps blurred frames and near duplicates
         </label>
       </div>
       {(outcome.made || outcome.error) && (

@@ -49,34 +49,48 @@ export function Objects({ session }: { session: Session }) {
   );
 }
 
-function Chosen({ session, object }: { session: Session; object: Api["ObjectInfo"] }) {
-  const { name } = object;
+/** Text that is saved on Enter or on leaving it, and put back on Escape. */
+function Field(props: { label: string; title: string; value: string; list?: string; save: (text: string) => unknown }) {
   const [typed, setTyped] = useState<string | null>(null);
 
-  async function rename() {
-    const new_name = typed?.trim();
-    if (new_name && new_name !== name) await session.edit({ action: "rename", name, new_name });
+  async function save() {
+    if (typed !== null && typed.trim() !== props.value) await props.save(typed.trim());
     setTyped(null);
   }
+
+  return (
+    <input
+      type="text"
+      aria-label={props.label}
+      title={props.title}
+      list={props.list}
+      maxLength={200}
+      value={typed ?? props.value}
+      onFocus={(event) => event.currentTarget.select()}
+      onInput={(event) => setTyped(event.currentTarget.value)}
+      onBlur={save}
+      onKeyDown={({ key, currentTarget }) => {
+        if (key === "Escape") setTyped(null);
+        if (key === "Escape" || key === "Enter") setTimeout(() => currentTarget.blur());
+      }}
+    />
+  );
+}
+
+function Chosen({ session, object }: { session: Session; object: Api["ObjectInfo"] }) {
+  const { name } = object;
+  const categories = new Set(session.objects.value.map(({ category }) => category));
 
   return (
     <li class="chosen" aria-current="true" style={{ "--color": object.color }}>
       <div class="summary">
         <Thumbnail session={session} mask={object.key} />
         <div>
-          <input
-            type="text"
-            aria-label="Name"
+          <Field
+            label="Name"
             title="Click to rename"
-            maxLength={200}
-            value={typed ?? name}
-            onFocus={(event) => event.currentTarget.select()}
-            onInput={(event) => setTyped(event.currentTarget.value)}
-            onBlur={rename}
-            onKeyDown={({ key, currentTarget }) => {
-              if (key === "Escape") setTyped(null);
-              if (key === "Escape" || key === "Enter") setTimeout(() => currentTarget.blur());
-            }}
+            value={name}
+            save={(new_name) => new_name && session.edit({ action: "rename", name, new_name })}
           />
           <small>{object.gaussians.toLocaleString("en")} Gaussians</small>
         </div>
@@ -88,6 +102,21 @@ function Chosen({ session, object }: { session: Session; object: Api["ObjectInfo
           value={object.color}
           onChange={(event) => session.edit({ action: "recolor", name, color: event.currentTarget.value })}
         />
+      </div>
+      <div class="category">
+        <small>Category</small>
+        <Field
+          label="Category"
+          title="Its class in training sets. Leave it empty to follow the name."
+          value={object.category}
+          list="categories"
+          save={(category) => session.edit({ action: "category", name, category: category || null })}
+        />
+        <datalist id="categories">
+          {[...categories].map((category) => (
+            <option value={category} />
+          ))}
+        </datalist>
       </div>
       <Choice
         label="How much to take (G)"

@@ -21,6 +21,7 @@ from geosam3d.app.schema import (
     Recolor,
     Rename,
     SceneInfo,
+    SetCategory,
     Suggestion,
 )
 
@@ -59,7 +60,7 @@ def objects(workspace: TheWorkspace) -> Objects:
 def edit(request: EditRequest, workspace: TheWorkspace) -> Edited:
     objects, traced = workspace.edit(request), None
     key = next((each.key for each in objects.objects if each.name == objects.touched), None)
-    if key and request.frame is not None and not isinstance(request.edit, Rename | Recolor):
+    if key and request.frame is not None and not isinstance(request.edit, Rename | SetCategory | Recolor):
         with suppress(gs.GeoSamError):  # the edit is saved, even if this frame has no camera
             traced = OutlinePath(path=pictures.outline(workspace.scene, workspace.selection(key), request.frame))
     return Edited(**dict(objects), outline=traced)
