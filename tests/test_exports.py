@@ -13,10 +13,11 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 import geosam3d as gs
+from geosam3d.assets.coverage import DepthView, coverage_of
 from geosam3d.core.gaussians import COLUMNS
 from geosam3d.export.kinds import KINDS
 from geosam3d.export.placement import Placement
-from geosam3d.geometry.bounds import oriented_box
+from geosam3d.geometry.bounds import bounding_sphere, oriented_box
 from geosam3d.render import rasterize
 from geosam3d.synthetic.demo import TABLE_TOP
 from tests.demo_room import CAN_FOOT, CAN_HEIGHT, CAN_WIDTH, MUG_HEIGHT, ODD_NAME, notices
@@ -34,6 +35,23 @@ def test_trimming_takes_off_the_halo_and_keeps_the_object(room):
     (raw_spill, _), (spill, gaps) = (spill_and_gaps(room.export.extract("mug", trim=each)) for each in (False, None))
     assert spill < min(0.03, raw_spill / 2)
     assert gaps < 0.03
+
+
+def test_the_observed_share_falls_with_the_views_and_names_the_side_to_film(room, imported):
+    can, up = room.export.extract("can", trim=False), room.scene.up
+    centre, radius = bounding_sphere(can)
+    aslant = np.add(up, (1.5, 0, 0))
+
+    def from_around(*degrees):
+        eyes = centre + 5 * radius * Rotation.from_rotvec(np.outer(np.radians(degrees), up)).apply(aslant)
+        views = [DepthView.of(can, gs.Camera.looking_at(eye, centre, up), "cpu") for eye in eyes]
+        return coverage_of(can, dict(enumerate(views)), up)
+
+    one, all_round = from_around(0), from_around(0, 90, 180, 270)
+    assert 0.35 < one.share < 0.65 and one.side == "the back, as frame 0 shows it"
+    assert all_round.share > 0.95 and all_round.side is None
+    assert room.export.observed("can").share > one.share
+    assert imported[0].export.observed("can") is None
 
 
 def test_overlapping_objects_share_their_gaussians_in_one_file(room, tmp_path):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from geosam3d.assets.coverage import Coverage
 from geosam3d.core.arguments import as_path, check_count, check_listener, check_type, described
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
@@ -115,6 +116,10 @@ class Exporter:
     def box(self, selection: One, *, trim: bool | None = None) -> Box3D:
         """The tightest box that stands upright on the object's floor. Its size is length, width and height."""
         return self._objects.subject(selection, trim).box
+
+    def observed(self, selection: One) -> Coverage | None:
+        """The share of its surface that the footage shows, and the side to film. None for a scene without footage."""
+        return self._objects.coverage(selection)
 
     def labels(self, objects: Objects = None) -> Array:
         """(N,) int32: 0 for the rest of the scene, 1 for the first object. Where objects overlap, the smallest wins."""

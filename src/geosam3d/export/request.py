@@ -9,12 +9,14 @@ from typing import cast
 
 import numpy as np
 
+from geosam3d.assets.coverage import Coverage, DepthView, coverage_of
 from geosam3d.assets.subject import Subject, shared_upright
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import InputError, PromptError
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.names import check_name
+from geosam3d.core.parallel import parallel_map
 from geosam3d.core.progress import Listener
 from geosam3d.core.selection import Selection, SelectionOrName
 from geosam3d.export.kinds import ExportKind, Up
@@ -25,6 +27,7 @@ from geosam3d.recon.capture import Capture
 One = SelectionOrName
 Objects = One | Iterable[str] | Mapping[str, One] | None  # None: all that are saved
 Named = dict[str, Selection]
+COVERAGE_VIEWS = 32
 
 
 class SceneObjects:
@@ -72,6 +75,22 @@ class SceneObjects:
         capture = self.capture
         mask = np.unpackbits(np.frombuffer(bits, np.uint8), count=len(capture.gaussians)).astype(bool)
         return Subject(capture.gaussians, mask, self.cameras, capture.upright, trim, capture.device)
+
+    def coverage(self, selection: One) -> Coverage | None:
+        subject = self.subject(selection, False)
+        if self.capture.store.manifest.footage is None:
+            return None
+        return coverage_of(subject.gaussians, self._depth_views, self.capture.upright[2])
+
+    @cached_property
+    def _depth_views(self) -> dict[int, DepthView]:
+        scene, device, cameras = (
+            self.capture.gaussians,
+            self.capture.device,
+            self.capture.spread_cameras(COVERAGE_VIEWS),
+        )
+        views = parallel_map(lambda camera: DepthView.of(scene, camera, device), cameras.values())
+        return dict(zip(cameras, views, strict=True))
 
     @cached_property
     def cameras(self) -> list[Camera]:
