@@ -1,5 +1,6 @@
 """Who may reach the app, what it takes in, and how it runs reconstructions."""
 
+import io
 import json
 import os
 import re
@@ -7,6 +8,7 @@ import shlex
 import shutil
 import socket
 import sys
+import zipfile
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +27,7 @@ from geosam3d.app.settings import PUBLIC_LIMITS, Limits, Settings
 from geosam3d.app.uploads import SUFFIXES
 from geosam3d.core.names import safe_file_name
 from geosam3d.io.photos import PHOTO_SUFFIXES
+from geosam3d.io.video import VIDEO_SUFFIXES
 from tests.app_helpers import running_app, signed_in, wait_for
 
 SPACE = Path(__file__).parents[1] / "space"
@@ -124,7 +127,7 @@ def test_uploads_are_refused_early_and_stop_at_their_size(start, tmp_path):
     assert too_large.status_code == 413 and "limit is 1 MB" in too_large.json()["message"]
     assert announce(client, *[(f"{n}.jpg", 1) for n in range(4)]).status_code == 413
     assert announce(client, ("a.jpg", 1), ("A.JPG", 1)).status_code == 400
-    for names in (["transforms.json"], ["a.jpg"], ["a.mp4", "b.mp4"], ["a.jpg", "transforms.json"], []):
+    for names in (["transforms.json"], ["a.jpg"], ["a.mp4", "b.ply"], ["a.jpg", "transforms.json"], []):
         assert announce(client, *[(name, 1) for name in names]).status_code == 415
     assert client.post("/api/jobs", content=b" " * 3_000_000).status_code == 413
 
@@ -140,7 +143,27 @@ def test_file_names_are_safe_everywhere():
     names = {"客厅 10.HEIC": "客厅 10.HEIC", "C:\\a/b.jpg": "C__a_b.jpg", "NUL.mp4": "_NUL.mp4", ".x.jpg": "_x.jpg"}
     assert {name: safe_file_name(name) for name in names} == names
     assert len(safe_file_name("厅" * 196 + ".jpg").encode()) < 255
-    assert set(SUFFIXES["photo"]) == set(PHOTO_SUFFIXES)
+    assert set(SUFFIXES["photo"]) == set(PHOTO_SUFFIXES) and set(SUFFIXES["video"]) == set(VIDEO_SUFFIXES)
+
+
+def test_clips_with_photos_and_a_zip_within_the_limits_are_taken(start, tmp_path):
+    client = start(limits=Limits(upload_megabytes=1, files=3))
+
+    def upload(*sizes):
+        with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+            for index, size in enumerate(sizes):
+                archive.writestr(f"trip/{index}.jpg", bytes(size))
+        job = announce(client, ("trip.zip", packed.tell())).json()["id"]
+        return job, client.put(f"/api/jobs/{job}/files/0", content=packed.getvalue()).status_code
+
+    clips = announce(client, ("a.mp4", 1), ("b.MOV", 1), ("c.jpg", 1)).json()["id"]
+    assert client.delete(f"/api/jobs/{clips}").status_code == 200
+    for job, status in (upload(1, 1, 1, 1), upload(600_000, 600_000)):
+        assert status == 413
+        client.delete(f"/api/jobs/{job}")
+    job, _ = upload(5, 5)
+    wait_for(lambda: client.get(f"/api/jobs/{job}").json()["state"] == "failed")
+    assert client.get(f"/api/jobs/{job}").json()["error"].startswith("Cannot read 0.jpg:")
 
 
 def test_a_broken_video_fails_in_plain_words(start, tmp_path):

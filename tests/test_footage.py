@@ -1,5 +1,7 @@
 import shutil
 import struct
+import tempfile
+import zipfile
 from fractions import Fraction
 from pathlib import Path
 
@@ -8,13 +10,14 @@ import cv2
 import numpy as np
 import pytest
 import tifffile
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from geosam3d.core.camera import size_within
 from geosam3d.core.errors import InputError
 from geosam3d.export.video import frame_rate
 from geosam3d.io.encode import write_video
 from geosam3d.io.footage import open_footage
+from geosam3d.io.source import open_source
 
 PLACE = "+48.8584+002.2945/"
 
@@ -226,10 +229,11 @@ def test_a_truncated_video_is_refused(tmp_path, name, options):
 def test_unusable_paths_are_refused_with_the_cause(tmp_path):
     (tmp_path / "empty.mp4").touch()
     (tmp_path / "text.mp4").write_text("hello")
-    (tmp_path / "one.jpg").write_text("hello")
+    (tmp_path / "photos").mkdir()
+    (tmp_path / "photos" / "one.jpg").write_text("hello")
     (tmp_path / "folder").mkdir()
-    causes = {"gone.mp4": "no file", "empty.mp4": "empty", "text.mp4": "not a video", "one.jpg": "one photo"}
-    for name, cause in (causes | {"folder": "no photos", "": "one.jpg"}).items():
+    causes = {"gone.mp4": "no file", "empty.mp4": "empty", "text.mp4": "not a video", "photos/one.jpg": "one photo"}
+    for name, cause in (causes | {"folder": "no photos", "photos": "one.jpg", "": "empty.mp4"}).items():
         with pytest.raises(InputError, match=cause):
             open_footage(tmp_path / name)
 
@@ -369,3 +373,115 @@ def test_footage_past_the_limits_is_refused(tmp_path, monkeypatch):
     Image.new("1", (14_000, 14_000)).save(tmp_path / "huge" / "a.png")
     with pytest.raises(InputError, match="too many pixels"):
         open_footage(tmp_path / "huge")
+
+
+def with_its_copy(source, folder):
+    return source, open_footage(source.store(folder / "copy"))
+
+
+def encode(path, images, options=None, pixel_shape=None, turn=0):
+    with av.open(str(path), "w") as container:
+        track = container.add_stream("libx264", 30, {"crf": "5"} | (options or {}))
+        track.height, track.width = images[0].shape[:2]
+        if pixel_shape:
+            track.codec_context.sample_aspect_ratio = pixel_shape
+        track.set_display_rotation(turn)
+        for image in images:
+            container.mux(track.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(image))))
+        container.mux(track.encode())
+    return path
+
+
+@pytest.mark.parametrize(("name", "width", "turn"), [("a.mp4", 72, 0), ("a.mkv", 108, 0), ("a.mov", 48, 90)])
+def test_anamorphic_video_has_the_shape_that_a_player_shows(tmp_path, name, width, turn):
+    path = encode(tmp_path / name, [cv2.resize(picture(0), (width, 64))], pixel_shape=Fraction(96, width), turn=turn)
+    expected = np.rot90(picture(0), turn // 90)
+    for footage in with_its_copy(open_footage(path), tmp_path):
+        assert footage.size(0) == expected.shape[1::-1] == dict(footage.read([0], gray=True))[0].shape[::-1]
+        assert cv2.PSNR(everything(footage)[0], expected.copy()) > 28
+
+
+@pytest.mark.parametrize(("options", "shift"), [({"flags": "+ildct+ilme"}, 1), ({}, 6)], ids=["flagged", "unflagged"])
+def test_interlaced_video_shows_one_moment_in_each_frame(tmp_path, options, shift):
+    stripes = np.tile(128 + 90 * np.sin(np.arange(200) / 3)[:, None], (64, 1, 3))
+    wide = (stripes + 30 * np.sin(np.arange(64) / 4)[:, None, None]).astype(np.uint8)
+    moments = [wide[:, at * shift :][:, :96].copy() for at in range(8)]
+    is_odd = np.arange(64)[:, None, None] % 2
+    woven = [np.where(is_odd, later, first) for first, later in zip(moments[::2], moments[1::2], strict=True)]
+    for footage in with_its_copy(open_footage(encode(tmp_path / "a.mp4", woven, options)), tmp_path):
+        for shown, first, both in zip(everything(footage), moments[::2], woven, strict=True):
+            assert cv2.PSNR(shown, first) > 38 > 30 > cv2.PSNR(both, first)
+
+
+def test_clips_and_photos_are_one_footage_from_a_list_a_folder_or_a_zip(tmp_path, monkeypatch):
+    (folder := tmp_path / "trip").mkdir()
+    (unpacked := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(unpacked))
+    files = [write_clip(folder / "2.mp4", 4), folder / "3.png", folder / "4.jpg"]
+    files.append(trimmed(write_clip(folder / "10.mov", 30, seed=1, turn=(90, False)), [(7, 99)]))
+    for file in files[1:3]:
+        Image.fromarray(picture(2, 50)).save(file)
+    write_clip(folder / "4.mov", 3)  # of a Live Photo
+    with zipfile.ZipFile(tmp_path / "trip.zip", "w") as archive:
+        for file in folder.iterdir():
+            archive.write(file, f"../trip/{file.name}")
+        archive.writestr("__MACOSX/trip/3.png", "not a photo")
+    photos = [np.asarray(Image.open(file)) for file in files[1:3]]
+    expected = [*decoded(files[0]), *photos, *everything(open_footage(files[3]))]
+    for index, source in enumerate((files, folder, tmp_path / "trip.zip")):
+        for footage in with_its_copy(open_source(source).footage, tmp_path / str(index)):
+            assert [footage.is_filmed(frame) for frame in (3, 4, 5, 6)] == [True, False, False, True]
+            assert footage.clips()[:2] == [[0, 1, 2, 3], [4, 5]]
+            for shown, wanted in zip(everything(footage), expected, strict=True):
+                np.testing.assert_array_equal(shown, wanted)
+    assert not list(unpacked.iterdir())
+    assert open_source(files).fingerprint() == open_source(folder).fingerprint()
+    assert open_source(files).fingerprint() != open_source(files[::-1]).fingerprint()
+
+
+def test_unusable_lists_and_zips_are_refused_with_the_cause(tmp_path, monkeypatch):
+    monkeypatch.setattr("geosam3d.io.archive.SMALL_BYTES", 1000)
+    clip = write_clip(tmp_path / "a.mp4", 2)
+    for name, member in (("bomb.zip", "a.bmp"), ("notes.zip", "a.txt")):
+        with zipfile.ZipFile(tmp_path / name, "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr(member, bytes(100_000))
+    (tmp_path / "cut.zip").write_bytes((tmp_path / "bomb.zip").read_bytes()[:100])
+    (tmp_path / "a.spz").touch()
+    causes = {"bomb.zip": "far more", "notes.zip": "no photos", "cut.zip": "cut short", "gone.mp4": "no file"}
+    for name, cause in (causes | {"a.spz": "Give it alone"}).items():
+        with pytest.raises(InputError, match=cause):
+            open_source([clip, tmp_path / name])
+    with pytest.raises(InputError, match="empty"):
+        open_source([])
+
+
+@pytest.mark.parametrize(("suffix", "mode"), [("png", "RGBA"), ("png", "LA"), ("png", "P"), ("tif", "RGBA")])
+def test_what_is_transparent_is_masked_and_never_shown(tmp_path, suffix, mode):
+    opaque = np.tile(np.arange(96) >= 30, (64, 1))
+    for name, alpha in (("a", 255 * opaque), ("b", 254 + opaque)):
+        image = Image.fromarray(np.dstack([picture(0), alpha]).astype(np.uint8))
+        image.convert(mode).save(tmp_path / f"{name}.{suffix}")
+    for footage in with_its_copy(open_footage(tmp_path), tmp_path):
+        np.testing.assert_array_equal(footage.mask(0), opaque)
+        assert footage.mask(1) is None
+        shown = everything(footage)[0]
+        assert not shown[~opaque].any() and shown[opaque].mean() > 50
+
+
+def display_p3():
+    """The sRGB profile with the primaries of Display P3, which has the same curve."""
+    profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
+    primaries = {b"r": (0.5151, 0.2412, -0.0011), b"g": (0.292, 0.6922, 0.0419), b"b": (0.1571, 0.0666, 0.7841)}
+    for channel, xyz in primaries.items():
+        at = int.from_bytes(profile[profile.index(channel + b"XYZ") + 4 :][:4]) + 8
+        profile[at : at + 12] = struct.pack(">3i", *(round(65536 * value) for value in xyz))
+    return bytes(profile)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif"])
+def test_a_colour_profile_is_applied_and_a_damaged_one_ignored(tmp_path, suffix):
+    for name, profile in (("a", display_p3()), ("b", b"damaged")):
+        Image.new("RGB", (16, 16), (200, 100, 60)).save(tmp_path / f"{name}.{suffix}", icc_profile=profile, quality=99)
+    for footage in with_its_copy(open_footage(tmp_path), tmp_path):
+        colours = [shown[8, 8] for shown in everything(footage)]
+        np.testing.assert_allclose(np.array(colours, int), [(215, 93, 46), (200, 100, 60)], atol=3)

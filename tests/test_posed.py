@@ -160,6 +160,26 @@ def test_a_camera_model_may_be_in_any_case(tmp_path, model):
     assert read_colmap(tmp_path, tmp_path).shots[0].lens.distortion.fisheye == ("Fisheye" in model)
 
 
+@pytest.mark.parametrize("white", [1, 255])
+def test_listed_masks_follow_their_photos_at_any_scale_and_may_not_be_missing(tmp_path, white):
+    names = ["a.png", "b.png", "c.png"]
+    blanks(tmp_path / "images", names)
+    path = write_transforms(tmp_path / "transforms.json", [Camera(96, 64, 90, 90, 48, 32)] * 3, names)
+    unmasked, record = open_source(path).fingerprint(), json.loads(path.read_text())
+    record["frames"][1]["mask_path"] = "masks/b.png"
+    path.write_text(json.dumps(record))
+    with pytest.raises(InputError, match=r"masks/b\.png"):
+        open_source(path)
+    (tmp_path / "masks").mkdir()
+    Image.fromarray(np.tile(np.uint8(white) * (np.arange(48) >= 10), (32, 1))).save(tmp_path / "masks" / "b.png")
+    source = open_source(path)
+    assert source.footage.mask(0) is None and source.fingerprint() != unmasked
+    np.testing.assert_array_equal(source.footage.mask(1), np.tile(np.arange(96) >= 20, (64, 1)))
+    Image.new("L", (64, 64)).save(tmp_path / "masks" / "b.png")
+    with pytest.raises(InputError, match="another shape"):
+        open_source(path).footage.mask(1)
+
+
 def test_a_list_cannot_name_photos_outside_its_folder(tmp_path):
     blanks(tmp_path / "private", ["a.png"])
     (tmp_path / "set").mkdir()

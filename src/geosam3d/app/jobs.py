@@ -1,6 +1,7 @@
 """Reconstructions, run one at a time from a bounded queue."""
 
 import os
+import re
 import shutil
 import threading
 import time
@@ -136,9 +137,8 @@ class Build:
         self.preview = report.preview or self.preview
 
     def _without_paths(self, message: str) -> str:
-        for folder in (self.folder / "upload", self.folder):
-            message = message.replace(f"{folder}{os.sep}", "")
-        return message
+        job, slash = re.escape(str(self.folder)), re.escape(os.sep)
+        return re.sub(rf"{job}{slash}(upload{slash}|geosam3d-\w+{slash}\d+{slash})?", "", message)  # or an unpacked ZIP
 
     def _publish(self) -> None:
         Notes(title=self.title).write(self._spec.scene)

@@ -1,6 +1,7 @@
 """The process that runs one reconstruction, so that it can be killed and never holds the server up."""
 
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -59,6 +60,7 @@ def main() -> None:
     process = psutil.Process()
     # Clicks in other scenes go first.
     process.nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", None) or max(process.nice(), 10))
+    tempfile.tempdir = str(spec.previews)  # the server clears it, even after this process is killed
     reporter = _Reporter(spec.previews, send)
     try:
         gs.reconstruct(spec.source, spec.scene, preset=spec.preset, device=spec.device, sam=spec.sam, listener=reporter)

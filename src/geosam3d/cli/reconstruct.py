@@ -15,13 +15,15 @@ DEMO_CLICK = gs.Click(frame=26, x=195, y=235)
 
 
 def reconstruct(
-    source: Annotated[Path, Argument(help="A video, a folder of photos, a posed data set or a splat.")],
+    source: Annotated[
+        list[Path], Argument(help="Videos, photos, or folders or ZIPs of them. Or one posed data set, or one splat.")
+    ],
     output: Annotated[Path, Option("--output", "-o", help="The scene folder to make.")],
     preset: Preset = "default",
     hold_out: Annotated[int, Option(help="Keep every Nth frame out of the fit, to measure on.")] = 0,
     cameras: Annotated[Path | None, Option(help="A splat's cameras: a COLMAP model or a JSON file.")] = None,
     images: Annotated[Path | None, Option(help="The folder of the posed photos, if not beside the cameras.")] = None,
-    up: Annotated[str | None, Option(help="Which way is up in a splat or posed data: +z, -y, or X,Y,Z.")] = None,
+    up: Annotated[str | None, Option(help="Which way is up in the scene: +z, -y, or X,Y,Z.")] = None,
     depth_prior: Annotated[str | None, Option(help="Depth Anything V2 weights: a hub name or a folder.")] = None,
     overwrite: Overwrite = False,
     device: Device = "auto",

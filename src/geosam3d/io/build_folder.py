@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from geosam3d.core.arrays import Array
 from geosam3d.core.errors import CaptureError, GeoSamError, SceneError
 from geosam3d.core.names import MANIFEST, is_clutter
 from geosam3d.io.atomic import flush
@@ -116,6 +117,13 @@ def open_build_folder(scene: Path) -> Iterator[BuildFolder]:
                 (scene / LOCK).unlink(missing_ok=True)
                 scene.rmdir()
         raise
+
+
+def record_up(scene: Path, up: Array) -> None:
+    """Change which way is up in a finished scene. Its Gaussians and objects stay as they are."""
+    if list(SceneStore(scene).manifest.up) != up.tolist():
+        with locked(scene, PATIENCE):
+            SceneStore(scene).manifest.model_copy(update={"up": tuple(up.tolist())}).write(scene / MANIFEST)
 
 
 def _remove(path: Path) -> None:

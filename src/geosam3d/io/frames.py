@@ -30,7 +30,7 @@ class Footage(ABC):
     """Frames numbered from 0, as a player shows them. Holds no open file between calls."""
 
     path: Path
-    is_video: bool  # whether neighbouring frames can be expected to look alike
+    is_video: bool  # whether any of it was filmed
     rate: Fraction | None = None  # frames a second; photos have none
 
     @abstractmethod
@@ -39,6 +39,24 @@ class Footage(ABC):
     def size(self, frame: int) -> tuple[int, int]:
         """Width and height in pixels."""
         return self._size(self._checked(frame))
+
+    def clips(self) -> list[list[int]]:
+        """The frames in groups that share a framing: those of each video, and the photos of each size."""
+        groups: dict[tuple[int, int], list[int]] = {}
+        for frame in range(len(self)):
+            groups.setdefault(self._size(frame), []).append(frame)
+        return list(groups.values())
+
+    def is_filmed(self, frame: int) -> bool:
+        """Whether its neighbours can be expected to look like it."""
+        return self.is_video
+
+    def mask(self, frame: int) -> Array | None:
+        """(H, W) bool, false where the source says that a pixel is not the scene. None if it says so of none."""
+        return None
+
+    def assume_square_pixels(self) -> None:  # noqa: B027 (only video has others)
+        """Give the frames at the size that they are coded in, whatever shape the file gives its pixels."""
 
     def read(
         self, frames: Iterable[int], max_pixels: int | None = None, *, gray: bool = False

@@ -1,5 +1,6 @@
 """Whatever a scene can be made from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +26,12 @@ class Source:
     footage: Footage | None = None
     given: GivenPoses | None = None
     splat: Path | None = None
+    more: int = 0  # the paths that were listed after `path`
+
+    @property
+    def name(self) -> str:
+        """Without its folder."""
+        return self.path.resolve().name + (f" and {self.more} more" if self.more else "")
 
     def fingerprint(self) -> str:
         """A key that follows the footage and the poses, wherever the files lie."""
@@ -38,16 +45,25 @@ class Source:
         return digest(frames, cameras, len(self.given.points), self.given.point_error)
 
 
-def open_source(path: str | Path, cameras: str | Path | None = None, images: str | Path | None = None) -> Source:
+def open_source(
+    source: str | Path | Sequence[str | Path], cameras: str | Path | None = None, images: str | Path | None = None
+) -> Source:
     """`cameras` and `images` say where the poses and their photos are, if not in their usual places."""
-    path, photos = Path(path), None if images is None else Path(images)
+    paths = [Path(source)] if isinstance(source, str | Path) else list(map(Path, source))
+    if not paths:
+        raise InputError("The list of sources is empty. Give one or more videos, photos or folders.")
+    if len(paths) > 1:
+        if cameras or images:
+            raise InputError("Cameras and images belong to one splat or data set. Give one source, or leave them out.")
+        for path in paths:
+            _check_is_footage(path)
+        return Source(paths[0], open_footage(paths), more=len(paths) - 1)
+    path, photos = paths[0], None if images is None else Path(images)
     with parsing(path):
         if photos and not photos.is_dir():
             raise InputError(f"There is no folder at {photos}. Give the folder that holds the photos.")
-        if (path / MANIFEST).is_file() and Manifest.is_one(path / MANIFEST):
-            raise InputError(f"{path} is a scene already. Open it, or give the footage or splat to make another from.")
-        # A model that is no splat goes the same way, since the splat readers can say what it is.
-        alone = is_splat(path) or (path.suffix.lower() in MODEL_SUFFIXES and path.is_file())
+        _check_is_no_scene(path)
+        alone = _is_model(path)
         splat = path if alone else trainers.trained_splat(path)
         listed = None if alone and not cameras else _read_cameras(Path(cameras or path), photos)
         if cameras and not listed:
@@ -65,6 +81,26 @@ def open_source(path: str | Path, cameras: str | Path | None = None, images: str
             "a folder named images beside the cameras, or name their folder with --images."
         )
     return Source(path, footage, given, splat)
+
+
+def _check_is_no_scene(path: Path) -> None:
+    if (path / MANIFEST).is_file() and Manifest.is_one(path / MANIFEST):
+        raise InputError(f"{path} is a scene already. Open it, or give the footage or splat to make another from.")
+
+
+def _is_model(path: Path) -> bool:
+    """A model that is no splat counts too, since the splat readers can say what it is."""
+    return is_splat(path) or (path.suffix.lower() in MODEL_SUFFIXES and path.is_file())
+
+
+def _check_is_footage(path: Path) -> None:
+    with parsing(path):
+        _check_is_no_scene(path)
+        if _is_model(path) or trainers.trained_splat(path) or _read_cameras(path, None):
+            raise InputError(
+                f"{path} has coordinates of its own, so it cannot be joined to other sources. Give it alone, or "
+                "list only videos and photos."
+            )
 
 
 def _read_cameras(path: Path, photos: Path | None) -> CameraSet | None:

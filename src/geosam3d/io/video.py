@@ -20,15 +20,18 @@ from geosam3d.core.errors import InputError
 from geosam3d.core.threads import CORES
 from geosam3d.io.frames import Footage
 from geosam3d.io.hdr import HLG, PQ, tone_mapped
+from geosam3d.io.interlace import deinterlace
 from geosam3d.io.trimmed import Packet, encode_exactly, longest_clean_stretch
 
 # Self-contained formats only: a playlist would make FFmpeg open other files or the network.
 SUFFIX_OF_FORMAT = {"mov": ".mp4", "matroska": ".mkv", "avi": ".avi", "mpegts": ".ts"}
+VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".webm", ".mkv", ".avi", ".mts", ".m2ts")  # of the clips in a folder
 SEEKABLE_FORMATS = ("mov", "matroska")  # their packets carry exact display times
 MIN_FRAMES_SKIPPED_BY_SEEK = 16  # a seek empties the decoder's pipeline
 MAX_MISSING_SECONDS = 0.5
 MAX_FRAMES, MAX_SIDE = 500_000, 8192
-PARTS = "video.parts"  # the folder that a trimmed video is stored as
+MAX_STRETCH = 4  # of a pixel's width against its height, either way; more is a damaged header
+PARTS = "video.parts"  # the folder that a trimmed video, or several clips, are stored as
 USUAL_RATE = Fraction(30)
 # PyAV 18, the last for Python 3.11, refuses tags that are not UTF-8 unless it is told otherwise. Later ones take them.
 _ANY_METADATA: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__.startswith("18.") else {}
@@ -53,13 +56,19 @@ class Video(Footage):
             if first is None:
                 raise self._damaged("none of its frames can be decoded")
             self._transposed, self._steps = _orientation(first)
-            self._shown_size = (first.height, first.width) if self._transposed else (first.width, first.height)
+            self._coded_size = first.width, first.height
+            self._stretch = _pixel_shape(stream)
+            self._check_limits(len(self), *self._size(0))
 
     def __len__(self) -> int:
         return len(self._times)
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(repr((self._digest, self._transposed, self._steps)).encode()).hexdigest()
+        stretch = () if self._stretch == 1 else (str(self._stretch),)
+        return hashlib.sha256(repr((self._digest, self._transposed, self._steps, *stretch)).encode()).hexdigest()
+
+    def assume_square_pixels(self) -> None:
+        self._stretch = Fraction(1)
 
     def store(self, folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
@@ -83,6 +92,8 @@ class Video(Footage):
         wanted = set(places)
         with self._open() as (container, stream), av.open(f"file:{target.resolve()}", "w") as output:
             copy = output.add_stream_from_template(stream, opaque=True)
+            if self._stretch != 1:  # the container may be all that says so
+                copy.codec_context.sample_aspect_ratio = self._stretch
             packets = islice((each for each in container.demux(stream) if each.size), places[-1] + 1)
             for packet in (each for place, each in enumerate(packets) if place in wanted):
                 packet.stream = copy
@@ -91,20 +102,27 @@ class Video(Footage):
         return target
 
     def _size(self, frame: int) -> tuple[int, int]:
-        return self._shown_size
+        width, height = max(1, round(self._coded_size[0] * self._stretch)), self._coded_size[1]
+        return (height, width) if self._transposed else (width, height)
 
     def _read(self, sizes: dict[int, tuple[int, int]], gray: bool) -> Iterator[tuple[int, Array]]:
         converter = VideoReformatter()
         pixels: Array
         for number, frame in self._decode(list(sizes)):
             size = sizes[number][::-1] if self._transposed else sizes[number]
+            deinterlace(frame)
+            is_widened = size[0] > frame.width
             if gray:
-                pixels = converter.reformat(frame, *size, "gray", interpolation="AREA", threads=1).to_ndarray()
+                method = "BICUBIC" if is_widened else "AREA"
+                pixels = converter.reformat(frame, *size, "gray", interpolation=method, threads=1).to_ndarray()
             else:
                 # FFmpeg rounds colours another way when it scales, which would tint small copies by a level.
                 is_hdr = frame.color_trc in (PQ, HLG)
                 rgb = converter.reformat(frame, format="rgb48le" if is_hdr else "rgb24")
-                pixels = cv2.resize(rgb.to_ndarray(), size, interpolation=cv2.INTER_AREA)
+                pixels = rgb.to_ndarray()
+                if is_widened:
+                    pixels = cv2.resize(pixels, (size[0], frame.height), interpolation=cv2.INTER_CUBIC)
+                pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
                 pixels = tone_mapped(pixels, frame.color_trc) if is_hdr else pixels
             pixels = pixels.swapaxes(0, 1) if self._transposed else pixels
             yield number, pixels[:: self._steps[1], :: self._steps[0]].copy()
@@ -199,6 +217,13 @@ class Video(Footage):
         return InputError(
             f"Cannot read {self.path}: {cause}. Copy it from the camera again, or export it as MP4, MOV or WebM."
         )
+
+
+def _pixel_shape(stream: av.VideoStream) -> Fraction:
+    """The width of a pixel over its height."""
+    ratio = stream.sample_aspect_ratio
+    shape = Fraction(ratio.numerator, ratio.denominator) if ratio else Fraction(1)
+    return shape if 1 / MAX_STRETCH <= shape <= MAX_STRETCH else Fraction(1)
 
 
 def _orientation(frame: av.VideoFrame) -> tuple[bool, tuple[int, int]]:

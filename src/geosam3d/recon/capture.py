@@ -74,9 +74,13 @@ class Capture:
         """None where the frames are renderings."""
         footage = self.store.footage()
         sizes = {frame: (camera.width, camera.height) for frame, camera in self.poses.cameras.items()}
-        if footage and (
-            len(footage) < self.poses.frames_total or any(footage.size(at) != size for at, size in sizes.items())
-        ):
+
+        def fits(footage: Footage) -> bool:
+            return len(footage) >= self.poses.frames_total and all(footage.size(at) == sizes[at] for at in sizes)
+
+        if footage and not fits(footage):  # a stored scene may have been posed on anamorphic frames as they are coded
+            footage.assume_square_pixels()
+        if footage and not fits(footage):
             raise SceneError(f"{footage.path} no longer matches the scene's cameras. Restore it from a copy.")
         return footage
 

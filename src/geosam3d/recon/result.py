@@ -46,7 +46,7 @@ class Reconstruction:
         if self.exposure:
             save_arrays(folder / EXPOSURE, vars(self.exposure))
         return Manifest(
-            source=source.path.resolve().name,
+            source=source.name,
             recipe=recipe,
             preset=preset,
             hold_out=hold_out,

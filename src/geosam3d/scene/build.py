@@ -13,7 +13,7 @@ from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
 from geosam3d.core.names import digest
 from geosam3d.core.progress import Listener, Notice, Progress, Stage, silent
-from geosam3d.io.build_folder import LAST_STAGE, BuildFolder, is_built, open_build_folder
+from geosam3d.io.build_folder import LAST_STAGE, BuildFolder, is_built, open_build_folder, record_up
 from geosam3d.io.manifest import Manifest
 from geosam3d.io.source import Source, open_source
 from geosam3d.io.splats import read_splat
@@ -32,7 +32,7 @@ from geosam3d.scene.scene import Scene
 
 
 def reconstruct(
-    source: str | Path,
+    source: str | Path | Sequence[str | Path],
     scene: str | Path,
     *,
     preset: str = "default",
@@ -50,16 +50,18 @@ def reconstruct(
 ) -> Scene:
     """Build the folder `scene` from a video, photos, a posed data set or a splat. A run that was cut off resumes.
 
+    A list, a folder or a ZIP of clips and photos makes one scene, and frame numbers run on through them.
     With `hold_out=n`, frames n-1, 2n-1, ... get cameras but feed nothing else. `overwrite` replaces an existing
     scene once the new one is whole, and carries its objects over.
     `cameras` adds poses to a splat, and `images` is the folder of the posed photos.
-    `up`, such as "-y" or a vector, settles which way is up in a splat or posed data. `sam` and
-    `depth_prior` are hub names or folders. `mask_model` and `operator` are as in `Scene.open`.
-    The scene remembers them and `sam`.
+    `up`, such as "-y" or a vector, settles which way is up in the scene's coordinates. For footage it can be given
+    again later, and nothing is rebuilt. `sam` and `depth_prior` are hub names or folders.
+    `mask_model` and `operator` are as in `Scene.open`. The scene remembers them and `sam`.
     """
     folder, device = as_path(scene, "The scene"), resolve_device(device)
     cameras, images = (None if path is None else as_path(path) for path in (cameras, images))
-    found = open_source(as_path(source, "The source"), cameras, images)
+    listed = source if isinstance(source, list | tuple) else [source]
+    found = open_source([as_path(each, "The source") for each in listed], cameras, images)
     check_listener(listener)
     check_type(preset, str, "The preset", "Give its name.")
     check_type(hold_out, Integral, "`hold_out`", "Give 0 for none, or n to keep every nth frame out of the fit.")
@@ -68,8 +70,6 @@ def reconstruct(
     hold_out = int(hold_out)
     if hold_out < 0 or hold_out == 1:
         raise InputError(f"hold_out={hold_out} leaves nothing to fit. Give 0 for none, or 2 or more.")
-    if up is not None and not (found.splat or found.given):
-        raise InputError("Footage has no coordinates of its own, and its scene always has +Z up. Leave out `up`.")
     direction = None if up is None else _direction(up)
     operator = given_operator(operator) if operator else None
 
@@ -82,7 +82,11 @@ def reconstruct(
         if outliner.choice and outliner.choice.kind == "plug-in":
             mask_model = model  # so that it is loaded once
 
-    _build(found, folder, preset, hold_out, overwrite, direction, device, check_models, depth_prior, listener)
+    # Footage is fitted in coordinates that do not depend on `up`, so there it is no part of the recipe.
+    given_up = direction if found.splat or found.given else None
+    _build(found, folder, preset, hold_out, overwrite, given_up, device, check_models, depth_prior, listener)
+    if direction is not None and given_up is None:
+        record_up(folder, direction)
     opened = Scene.open(
         folder, device=device, sam=sam, mask_model=mask_model, operator=operator, remember=True, listener=listener
     )

@@ -62,9 +62,9 @@ export function Start({ config }: { config: Api["Config"] }) {
         <Upload size={30} />
         {share === null ? (
           <>
-            <h2>Drop a video, photos or a splat</h2>
+            <h2>Drop videos, photos or a splat</h2>
             <p>
-              MP4, MOV or WebM · JPEG, PNG or HEIC · PLY, SPZ, SOG, GLB or .splat · up to{" "}
+              MP4, MOV or WebM · JPEG, PNG or HEIC · ZIP · PLY, SPZ, SOG, GLB or .splat · up to{" "}
               {config.upload_megabytes.toLocaleString("en")} MB
             </p>
             <div class="row">

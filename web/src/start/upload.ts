@@ -10,7 +10,7 @@ export async function droppedFiles(transfer: DataTransfer): Promise<File[]> {
   );
   const files = (await Promise.all(lists)).flat();
   if (!files.length && items.some(([entry]) => entry?.isDirectory))
-    throw new Error("There are no files directly in that folder. Drop the one that holds the photos.");
+    throw new Error("There are no files directly in that folder. Drop the one that holds the footage.");
   return files;
 }
 
@@ -22,18 +22,28 @@ async function filesIn(folder: FileSystemDirectoryEntry): Promise<File[]> {
   return Promise.all(entries.map((entry) => new Promise<File>(entry.file.bind(entry))));
 }
 
-/** Leaves out the stray files that lie beside photos, such as the clip that an iPhone saves with each Live Photo. */
+const LIVE_PHOTO_BYTES = 20e6;
+const isPicture = ({ name, type }: File) => type.startsWith("image/") || /\.hei[cf]$/i.test(name);
+const stem = (name: string) => name.replace(/(?<=.)\.[^.]*$/, "");
+
+/** Leaves out the stray files that lie beside footage, such as the clip that an iPhone saves with each Live Photo. */
 export function usable(files: File[], config: Api["Config"]): File[] {
   const ending = (suffixes: string[]) =>
     files.filter(({ name }) => name[0] !== "." && suffixes.some((end) => name.toLowerCase().endsWith(end)));
   const [known, photos] = [ending(Object.values(config.suffixes).flat()), ending(config.suffixes.photo)];
-  if (photos.length > 1 && 2 * photos.length >= known.length) return photos;
+  const stems = new Set(photos.map(({ name }) => stem(name)));
+  const clips = ending(config.suffixes.video).filter(
+    ({ name, size }) => !stems.has(stem(name)) || size > LIVE_PHOTO_BYTES,
+  );
+  const footage = [...clips, ...photos];
+  if (footage.length > 1 && 2 * footage.length >= known.length) return footage;
   return known.length ? known : files;
 }
 
 /** Announces the files and sends them. Returns the job's id. */
 export async function upload(files: File[], preset: Preset, onProgress: (share: number) => void, signal: AbortSignal) {
-  const title = files.length > 1 ? `${files.length} photos` : files[0].name.replace(/(?<=.)\.[^.]*$/, "");
+  const title =
+    files.length > 1 ? `${files.length} ${files.every(isPicture) ? "photos" : "files"}` : stem(files[0].name);
   const body = { title, preset, files: files.map(({ name, size }) => ({ name, size })) };
   const { id } = await answer(client.POST("/api/jobs", { body }));
   const total = files.reduce((sum, file) => sum + file.size, 1);

@@ -10,8 +10,10 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import InputError
+from geosam3d.core.names import digest
 from geosam3d.io.frames import check_camera
-from geosam3d.io.photos import Photos, is_photo, natural_order, stored_layout
+from geosam3d.io.mask_pictures import open_upright
+from geosam3d.io.photos import Photos, fingerprint_of, is_photo, natural_order, stored_layout
 from geosam3d.io.posed.lens import GRID, GivenLens
 from geosam3d.io.posed.shots import CameraSet, PosedPhoto, parsing
 
@@ -30,21 +32,54 @@ class GivenPoses:
 
 
 class ResampledPhotos(Photos):
-    """Photos of which some are redrawn for a simpler lens."""
+    """Photos of which some are redrawn for a simpler lens, and some come with masks."""
 
     def __init__(self, path: Path, files: list[Path]) -> None:
         super().__init__(path, files)
         self.places: dict[int, Array] = {}  # by frame, as `Lens.stand_in` gives them
+        self.masks: dict[int, Path] = {}  # by frame
+
+    def mask(self, frame: int) -> Array | None:
+        masks = [super().mask(frame), self._listed_mask(frame)]
+        if not (given := [mask for mask in masks if mask is not None]):
+            return None
+        return np.asarray(self._redrawn(frame, np.uint8(255) * np.logical_and.reduce(given)) > 250)
+
+    def fingerprint(self) -> str:
+        photos = super().fingerprint()
+        return digest(photos, list(self.masks), fingerprint_of(list(self.masks.values()))) if self.masks else photos
+
+    def _listed_mask(self, frame: int) -> Array | None:
+        if frame not in self.masks:
+            return None
+        image = open_upright(self.masks[frame], "Give a PNG that is black on what to leave out.")
+        values = np.asarray(image if image.mode.startswith(("I", "F")) else image.convert("L"))
+        if image.has_transparency_data and image.mode != "I;16":
+            values = values * (np.asarray(image.convert("RGBA"))[..., 3] > 127)
+        # Any value but 0 counts, as in nerfstudio, except for the ripples that JPEG leaves round an edge.
+        mask = values > (127 if self.masks[frame].suffix.lower() in (".jpg", ".jpeg") else 0)
+        stored, orientation = stored_layout(self.files[frame])
+        if _is_alike(image.size, stored):
+            mask = np.rot90(mask, -QUARTER_TURNS.get(orientation, 0))
+        if not _is_alike(mask.shape[::-1], self.size(frame)):
+            raise InputError(
+                f"The mask {self.masks[frame]} ({image.width} x {image.height}) has another shape than its photo. "
+                "Give masks of the photos' shape, at any scale."
+            )
+        return cv2.resize(mask.astype(np.uint8), self.size(frame), interpolation=cv2.INTER_NEAREST_EXACT) > 0
 
     def _is_altered(self, frame: int) -> bool:
         return frame in self.places
 
     def _pixels(self, frame: int, size: tuple[int, int], gray: bool) -> Array:
-        pixels = super()._pixels(frame, size, gray)
+        return self._redrawn(frame, super()._pixels(frame, size, gray))
+
+    def _redrawn(self, frame: int, pixels: Array) -> Array:
         if frame not in self.places:
             return pixels
         from scipy.interpolate import RectBivariateSpline  # slow to import, and few lenses need it
 
+        size = pixels.shape[1::-1]
         steps, (across, down) = np.linspace(0, 1, GRID), ((np.arange(side) + 0.5) / side for side in size)
         x, y = (
             (RectBivariateSpline(steps, steps, self.places[frame][..., axis])(down, across) * side - 0.5).astype("f4")
@@ -63,6 +98,7 @@ def number_frames(listed: CameraSet) -> tuple[Photos | None, GivenPoses]:
         files.sort(key=lambda file: (natural_order(file.parent), file.parent, natural_order(file)))
         photos = ResampledPhotos(listed.path, files)
         numbered = {frame: _as_shown(shots[file], file) for frame, file in enumerate(files) if file in shots}
+        photos.masks = {frame: shot.mask for frame, shot in numbered.items() if shot.mask}
         if missing := [shot.name for shot in listed.shots if not shot.photo]:
             notes.append(f"{len(missing)} listed photos were not found and are left out, such as {missing[0]!r}.")
     else:
@@ -92,12 +128,12 @@ def _as_shown(shot: PosedPhoto, photo: Path) -> PosedPhoto:
     """For the photo's own size and orientation. Pose tools read pixels as they are stored, and ignore EXIF."""
     (width, height), orientation = stored_layout(photo)
     lens, pose = shot.lens, shot.cam_from_world
-    if orientation in QUARTER_TURNS and _has_shape(lens, width, height):
+    if orientation in QUARTER_TURNS and _is_alike((lens.width, lens.height), (width, height)):
         lens = lens.resized(width, height)
         for _ in range(QUARTER_TURNS[orientation]):
             lens, pose = lens.turned(), QUARTER_TURN @ pose
         return replace(shot, lens=lens, cam_from_world=pose)
-    if QUARTER_TURNS.get(orientation, 0) % 2 and _has_shape(lens, height, width):
+    if QUARTER_TURNS.get(orientation, 0) % 2 and _is_alike((lens.width, lens.height), (height, width)):
         return replace(shot, lens=lens.resized(height, width))
     raise InputError(
         f"{photo} ({width} x {height}) is cropped, turned or mirrored against its camera ({lens.width} x "
@@ -105,6 +141,6 @@ def _as_shown(shot: PosedPhoto, photo: Path) -> PosedPhoto:
     )
 
 
-def _has_shape(lens: GivenLens, width: int, height: int) -> bool:
-    """Up to the rounding of a resize."""
-    return abs(lens.width * height - lens.height * width) <= max(lens.width + lens.height, width + height)
+def _is_alike(a: tuple[int, ...], b: tuple[int, ...]) -> bool:
+    """Whether two sizes have one shape, up to the rounding of a resize."""
+    return abs(a[0] * b[1] - a[1] * b[0]) <= max(sum(a), sum(b))

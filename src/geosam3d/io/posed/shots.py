@@ -27,6 +27,7 @@ class PosedPhoto:
     photo: Path | None = None
     seen: Array = field(default_factory=lambda: np.empty(0, np.int64))  # indices into the set's points
     frame: int | None = None  # where the tool numbers its frames itself
+    mask: Path | None = None  # a picture that is black on what to leave out
 
 
 @dataclass(frozen=True, eq=False)

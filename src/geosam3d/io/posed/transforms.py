@@ -14,6 +14,7 @@ from geosam3d.io.posed.lens import Distortion, GivenLens
 from geosam3d.io.posed.shots import PHOTO_FOLDERS, CameraSet, PosedPhoto, find_photos, inverted, parsing, small_file
 
 FILE_NAMES = ("transforms.json", "transforms_train.json")
+MASK_FOLDERS = tuple(name.replace("images", "masks") for name in PHOTO_FOLDERS)
 MODELS = ("OPENCV", "OPENCV_FISHEYE", "PINHOLE", "SIMPLE_PINHOLE", "RADIAL", "SIMPLE_RADIAL")
 OPENGL_AXES = (1, -1, -1, 1)  # y up and z backward
 
@@ -46,6 +47,7 @@ class _Intrinsics(BaseModel):
 
 class _Frame(_Intrinsics):
     file_path: str
+    mask_path: str | None = None
     transform_matrix: list[tuple[float, float, float, float]]
 
 
@@ -60,13 +62,27 @@ def read_transforms(path: Path, photos: Path | None) -> CameraSet:
         folders = [photos] if photos else [path.parent, *(path.parent / name for name in PHOTO_FOLDERS)]
         files = find_photos([frame.file_path for frame in file.frames], folders)
         example, shots = next(filter(None, files), None), []
+        listed = [frame.mask_path for frame, photo in zip(file.frames, files, strict=True) if photo]
+        masks = _find_masks(listed, path, files)
         for frame, photo in zip(file.frames, files, strict=True):
             own: dict[str, Any] = frame.model_dump(exclude_unset=True, exclude_none=True)
             lens = _lens(file.model_copy(update=own), photo or example, path)
-            shots.append(
-                PosedPhoto(frame.file_path, lens, inverted(np.array(frame.transform_matrix) * OPENGL_AXES), photo)
-            )
+            pose = inverted(np.array(frame.transform_matrix) * OPENGL_AXES)
+            shots.append(PosedPhoto(frame.file_path, lens, pose, photo, mask=masks.get(frame.mask_path)))
         return CameraSet(path, shots)
+
+
+def _find_masks(listed: list[str | None], path: Path, photos: list[Path | None]) -> dict[str | None, Path | None]:
+    """The file of each listed name. Masks are often named as their photos are, which must not be taken for them."""
+    names = sorted(set(filter(None, listed)))
+    found = find_photos(names, [path.parent, *(path.parent / name for name in MASK_FOLDERS)])
+    taken = {None, *photos}
+    if missing := [name for name, file in zip(names, found, strict=True) if file in taken]:
+        raise InputError(
+            f"{len(missing)} of the masks that {path} lists were not found, such as {missing[0]!r}. Put them in a "
+            "folder named masks beside it, or take mask_path out of it."
+        )
+    return dict(zip(names, found, strict=True))
 
 
 def _lens(given: _Intrinsics, photo: Path | None, path: Path) -> GivenLens:
