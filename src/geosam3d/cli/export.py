@@ -40,6 +40,7 @@ def export(
     metres: Annotated[bool, Option("--metres/--scene-units", help="Use the known length, if there is one.")] = True,
     patch: Annotated[bool, Option(help="In the scene without it, patch the hole.")] = True,
     stride: Annotated[int, Option(min=1, help="Take every Nth frame.")] = 1,
+    all_frames: Annotated[bool, Option("--all-frames", help="In training data, keep blurred and like frames.")] = False,
     merge: Annotated[list[Path] | None, Option(metavar="SCENE", help="Another scene for the training data.")] = None,
     overwrite: Overwrite = False,
     device: Device = "auto",
@@ -88,6 +89,7 @@ def export(
                 metres=metres,
                 patch=patch,
                 stride=stride,
+                all_frames=all_frames,
                 merge=others,
                 listener=listen_once,
             )

@@ -64,13 +64,15 @@ class Exporter:
         metres: bool = True,
         patch: bool = True,
         stride: int = 1,
+        all_frames: bool = False,
         merge: Sequence[Exportable] = (),
         listener: Listener = silent,
     ) -> Path:
         """Write one file or folder of a kind in `KINDS`. With no kind, the path's suffix picks it.
 
         `upright` stands the objects on the origin, as meshes always are, and `up` overrides the format's up axis.
-        `merge` adds other scenes to a training set. `listener` hears the progress, and notices for the user.
+        `merge` adds other scenes to a training set, and `all_frames` keeps its blurred frames and near duplicates.
+        `listener` hears the progress, and notices for the user.
         """
         check_type(kind, str | None, "The kind", 'It comes first, as in write("ply", "mug", "mug.ply").')
         check_listener(listener)
@@ -91,7 +93,17 @@ class Exporter:
         module, _, writer = chosen.writer.partition(".")
         with (staged_folder if chosen.folder else staged_file)(path, overwrite) as draft:
             request = Request(
-                chosen, draft, list(zip(scenes, named, strict=True)), trim, upright, up, scale, patch, stride, listener
+                chosen,
+                draft,
+                list(zip(scenes, named, strict=True)),
+                trim,
+                upright,
+                up,
+                scale,
+                patch,
+                stride,
+                all_frames,
+                listener,
             )
             getattr(import_module(f"{__package__}.{module}"), writer)(request)
         if is_spatial and scale is None:

@@ -65,6 +65,7 @@ _TABLE = (
     ("masks", "Training data: frames with PNG masks", "", "datasets.write_dataset", _DATASET),
     ("coco", "Training data: COCO", "", "datasets.write_dataset", _DATASET),
     ("yolo", "Training data: YOLO polygons", "", "datasets.write_dataset", _DATASET),
+    ("bop", "Training data: BOP, with 6-DoF poses and depth", "", "bop.write_bop", _DATASET | _SPATIAL),
     ("colmap", "The cameras as a COLMAP model", "", "colmap.write_colmap", _FRAMES | _SPATIAL | Trait.NO_OBJECTS),
 )
 # fmt: on

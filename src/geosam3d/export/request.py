@@ -110,6 +110,7 @@ class Request:
     metres_per_unit: float | None
     patch: bool
     stride: int
+    all_frames: bool
     listener: Listener
 
     @property
