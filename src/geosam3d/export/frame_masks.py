@@ -15,15 +15,12 @@ from geosam3d.core.errors import CaptureError
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.parallel import WORKERS, parallel_map
 from geosam3d.core.progress import Listener, Notice, Progress, Stage
+from geosam3d.export.refinement import Box, Refiner
 from geosam3d.export.request import Named
 from geosam3d.recon.capture import Capture
 from geosam3d.render import Rendering, rasterize
-from geosam3d.render.edges import snap
 from geosam3d.render.motion import moving_patches
-from geosam3d.render.project import DEPTH, RED
-
-MIN_AREA = 12  # pixels that a scene was fitted at; smaller masks and pinholes are noise
-MIN_COVERED = 0.05  # share of an object under something that moves, from which it is flagged
+from geosam3d.render.shares import shares
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +35,17 @@ class Outline:
     """One object in one frame."""
 
     name: str
-    box: tuple[int, int, int, int]  # x0, y0, x1, y1; the last two are exclusive
+    box: Box
     inside: Array  # bool, of the box's size
-    covered: bool  # by something that moved, which the mask does not leave out
+    hidden: float  # the share of it that was cut out, because something moved in front
+
+    @property
+    def covered(self) -> bool:
+        return self.hidden > 0
+
+    @property
+    def area(self) -> int:
+        return int(np.count_nonzero(self.inside))
 
     @property
     def window(self) -> tuple[slice, slice]:
@@ -69,62 +74,35 @@ class Tracer:
         for batch in batches(shots):
             yield from zip(batch, parallel_map(self.outlines, batch), strict=True)
 
-    def outlines(self, shot: Shot) -> list[Outline]:
-        """Of the objects that show in the frame, largest first."""
+    def view(self, camera: Camera) -> Rendering:
+        return rasterize(self._scene, camera.within(FITTED_PIXELS), device=self._device)
+
+    def outlines(self, shot: Shot, view: Rendering | None = None) -> list[Outline]:
+        """Of the objects that show in the frame, largest first. `view` is the shot's, if the caller has it."""
         if shot.camera is None:
             return []
-        view = rasterize(self._scene, shot.camera.within(FITTED_PIXELS), device=self._device)
+        view = view or self.view(shot.camera)
         in_view = np.flatnonzero(self._members[view.rows].any(0))
         if not len(in_view):
             return []
-        shares = _shares(view, self._members[:, in_view])
-        alpha, moving = np.maximum(view.alpha, 0.5), moving_patches(view, shot.picture)
-        found = [
-            _outline(self.names[at], share / alpha, shot.picture, moving)
-            for at, share in zip(in_view, shares, strict=True)
-        ]
-        return sorted((each for each in found if each), key=lambda each: -np.count_nonzero(each.inside))
+        refiner, moving = Refiner(view, shot.picture), moving_patches(view, shot.picture) > 0
+        size = shot.picture.shape[1::-1]
+        occluders = cv2.resize(moving.view(np.uint8), size, interpolation=cv2.INTER_NEAREST) if moving.any() else None
+        masks = zip(in_view, map(refiner.mask, shares(view, self._members[:, in_view])), strict=True)
+        found = [_outline(self.names[at], *mask, occluders) for at, mask in masks if mask]
+        return sorted((each for each in found if each), key=lambda each: -each.area)
 
 
-def _shares(view: Rendering, members: Array) -> list[Array]:
-    """An (H, W) blend of each column of `members`. `view` must not be blended yet, and has no depth afterwards."""
-    # The splats are sorted already, so the first object can ride with the colours in depth's place. It saves a pass.
-    view.splats[:, DEPTH] = members[view.rows, 0]
-    others = list(view.blend(members[:, 1:]).transpose(2, 0, 1)) if members.shape[1] > 1 else []
-    return [view.planes[DEPTH - RED], *others]
-
-
-def _outline(name: str, share: Array, picture: Array, moving: Array) -> Outline | None:
-    shown, (height, width) = share > 0.5, picture.shape[:2]
-    if np.count_nonzero(shown) < MIN_AREA:
-        return None
-    zoom = np.array([width, height]) / share.shape[::-1]
-    x, y, across, down = cv2.boundingRect(shown.view(np.uint8))
-    x0, y0 = np.maximum(np.array([x - 4, y - 4]) * zoom, 0).astype(int).tolist()
-    x1, y1 = np.minimum(np.array([x + across + 4, y + down + 4]) * zoom, (width, height)).astype(int).tolist()
-    to_share = np.column_stack([np.diag(1 / zoom), (np.array([x0, y0]) + 0.5) / zoom - 0.5])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    crop = cv2.warpAffine(share, to_share, (x1 - x0, y1 - y0), flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    inside = snap(crop, picture[y0:y1, x0:x1], float(zoom[0])) > 0.5
-    least = MIN_AREA * zoom.prod()
-    inside = _without_specks(~_without_specks(~inside, least), max(least, 0.002 * np.count_nonzero(inside)))
+def _outline(name: str, window: Box, inside: Array, occluders: Array | None) -> Outline | None:
+    x0, y0, x1, y1 = window
+    whole = np.count_nonzero(inside)
+    if occluders is not None:
+        inside = inside & (occluders[y0:y1, x0:x1] == 0)
     x, y, across, down = cv2.boundingRect(inside.view(np.uint8))
     if not across:
         return None
-    patches = np.bincount(moving[shown])[1:]  # one large patch is a thing, and several small ones are reflections
-    covered = patches.max(initial=0) > MIN_COVERED * np.count_nonzero(shown)
     box = x0 + x, y0 + y, x0 + x + across, y0 + y + down
-    return Outline(name, box, inside[y : y + down, x : x + across], bool(covered))
-
-
-def _without_specks(mask: Array, least: float) -> Array:
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
-    cleaned = mask.copy()
-    for label in np.flatnonzero(stats[:, cv2.CC_STAT_AREA] < least):
-        x, y, width, height = stats[label, :4]
-        window = np.s_[y : y + height, x : x + width]
-        cleaned[window] &= labels[window] != label
-    return cleaned
+    return Outline(name, box, inside[y : y + down, x : x + across], float(1 - np.count_nonzero(inside) / whole))
 
 
 def shots_of(capture: Capture, stride: int, listener: Listener) -> Iterator[Shot]:

@@ -1,0 +1,115 @@
+"""From an object's rendered share of the pixels to its mask in the photo.
+
+Three steps, from coarse to fine. Optical flow takes up what the pose and the geometry are off by. The object's colours
+then correct the outline, as far as the photo's edges let them spread. Last, it snaps at the photo's own resolution.
+"""
+
+import cv2
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from geosam3d.core.arrays import Array
+from geosam3d.core.camera import size_within
+from geosam3d.recon.stereo.edge_filter import smooth_within_edges
+from geosam3d.render import Rendering
+from geosam3d.render.edges import snap
+
+MIN_AREA = 12  # rendered pixels; smaller masks and pinholes are noise
+SPECK = 0.002  # share of a mask, under which a piece of it is noise too
+SNAP_STEP = 0.6  # rendered pixels; the steps before it leave little to do
+MIN_FLOW_SIDE = 64  # under this, a picture has too few patches to match
+WORK_PIXELS = 100 * 100  # of the window in which colours are weighed, whatever the object's size
+BINS = 16  # for each colour channel
+CONTRAST = 8.0  # levels of colour that stop the smoothing
+TRUST = 0.8  # in the correction. The rest keeps parts that are too thin for its window
+# As shares of the object's size, which is the root of its area:
+MARGIN = 0.2
+REACH = 0.15
+
+Box = tuple[int, int, int, int]  # x0, y0, x1, y1; the last two are exclusive
+
+
+class Refiner:
+    """For one photo, and the rendering of the scene from its camera, at any size."""
+
+    def __init__(self, view: Rendering, picture: Array) -> None:
+        self._picture, self._alpha = picture, np.maximum(view.alpha, 0.5)
+        self._zoom = np.array(picture.shape[1::-1]) / self._alpha.shape[::-1]
+        self._small = _resized(picture, self._alpha.shape[::-1])
+        self._sources = _sources(view, self._small)
+
+    def mask(self, share: Array) -> tuple[Box, Array] | None:
+        """A window of the photo and the object's mask in it, from the object's blend. None if it hardly shows."""
+        shown = share > 0.5 * self._alpha
+        if (area := np.count_nonzero(shown)) < MIN_AREA:
+            return None
+        x, y, across, down = cv2.boundingRect(shown.view(np.uint8))
+        margin = 8 + round(MARGIN * area**0.5)
+        low = np.maximum((x - margin, y - margin), 0)
+        high = np.minimum((x + across + margin, y + down + margin), shown.shape[::-1])
+        window = np.s_[low[1] : high[1], low[0] : high[0]]
+        own, total = (
+            cv2.remap(each, self._sources[window], None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+            for each in (share, self._alpha)
+        )
+        corrected = _corrected(own / total, self._small[window], area**0.5)
+        x0, y0, x1, y1 = np.rint([low * self._zoom, high * self._zoom]).astype(int).ravel().tolist()
+        corrected = cv2.resize(corrected, (x1 - x0, y1 - y0))
+        inside = snap(corrected, self._picture[y0:y1, x0:x1], SNAP_STEP * self._zoom[0]) > 0.5
+        return (x0, y0, x1, y1), _without_specks(inside, MIN_AREA * self._zoom.prod())
+
+
+def _without_specks(mask: Array, least: float) -> Array:
+    """Fills holes of under `least` pixels, and drops pieces that are as small, or tiny beside the whole."""
+    cleaned = mask.astype(np.uint8)
+    least_piece = max(least, SPECK * np.count_nonzero(mask))
+    for ring in cv2.findContours(cleaned, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        area, rim = cv2.contourArea(ring, oriented=True), cv2.arcLength(ring, True) / 2  # a hole's area is positive
+        is_hole = area > 0
+        if area - rim < least if is_hole else rim - area < least_piece:
+            cv2.drawContours(cleaned, [ring], -1, int(is_hole), cv2.FILLED)
+    return cleaned.view(bool)
+
+
+def _resized(picture: Array, size: tuple[int, ...]) -> Array:
+    """Halving first avoids aliasing, and is far quicker than INTER_AREA at a ratio that is not whole."""
+    while picture.shape[1] > 2 * size[0] and picture.shape[0] > 1:
+        picture = cv2.resize(picture, (picture.shape[1] // 2, picture.shape[0] // 2))
+    return cv2.resize(picture, size)
+
+
+def _sources(view: Rendering, photo: Array) -> Array:
+    """(H, W, 2): for each pixel of `photo`, the place in the rendering that shows the same thing."""
+    height, width = view.alpha.shape
+    if min(height, width) < MIN_FLOW_SIDE:
+        flow: Array = np.zeros((height, width, 2), np.float32)
+    else:
+        red, green, blue = view.planes[:3]
+        rendered = cv2.convertScaleAbs((0.3 * red + 0.59 * green + 0.11 * blue) / np.maximum(view.alpha, 0.5), alpha=255)
+        matcher = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+        matcher.setFinestScale(1)
+        matcher.setVariationalRefinementIterations(0)
+        flow = matcher.calc(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY), rendered, None)  # type: ignore[call-overload]
+    flow[..., 0] += np.arange(width, dtype=np.float32)
+    flow[..., 1] += np.arange(height, dtype=np.float32)[:, None]
+    return flow
+
+
+def _corrected(share: Array, photo: Array, size: float) -> Array:
+    """`share`, moved towards the pixels whose colours are more common on the object than round it."""
+    height, width = share.shape
+    work = size_within(width, height, WORK_PIXELS)
+    prior, photo = _resized(share, work).clip(1e-3, 1 - 1e-3), _resized(photo, work)
+    planes = np.stack(cv2.split(photo))  # NumPy is slow along a short last axis
+    red, green, blue = (planes // (256 // BINS)).astype(np.intp)
+    bins = (red * BINS + green) * BINS + blue
+    on, off = (_histogram(bins, weights) for weights in (prior, 1 - prior))
+    odds = prior / (1 - prior) * (on / off)[bins]
+    reach = max(1.0, REACH * size * work[0] / width)
+    smooth = smooth_within_edges((odds / (1 + odds))[..., None], planes.transpose(1, 2, 0), reach, CONTRAST)[..., 0]
+    return np.asarray((1 - TRUST) * share + TRUST * cv2.resize(smooth, (width, height)))
+
+
+def _histogram(bins: Array, weights: Array) -> Array:
+    counts = gaussian_filter(np.bincount(bins.ravel(), weights.ravel(), BINS**3).reshape(BINS, BINS, BINS), 0.6)
+    return np.asarray(counts.ravel() / counts.sum() + 1e-4, np.float32)
