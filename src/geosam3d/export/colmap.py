@@ -1,40 +1,57 @@
-"""The cameras as a COLMAP text model, with their frames: what splat and NeRF trainers start from."""
+"""The cameras as a binary COLMAP model, with undistorted frames: what splat and NeRF trainers start from."""
+
+import struct
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from geosam3d.core.camera import Camera
+from geosam3d.core.parallel import parallel_map
 from geosam3d.export.datasets import save_frame
-from geosam3d.export.frame_masks import shots_of
+from geosam3d.export.frame_masks import Shot, batches, shots_of
+from geosam3d.export.pinhole import as_pinhole
 from geosam3d.export.request import Request
+from geosam3d.io.atomic import write_text
 
 MAX_POINTS = 100_000
+PINHOLE = 1  # COLMAP's number for that model
+_NAME = "{:06}.jpg"
 
 
 def write_colmap(request: Request) -> None:
     """The points are the centres of solid Gaussians, so they have no tracks."""
     folder, scene, placement = request.path, request.capture.gaussians, request.placement()
-    lenses: dict[str, int] = {}
+    (folder / "images").mkdir()
+    lenses: dict[bytes, int] = {}
     images = []
-    for shot in shots_of(request.capture, request.stride, request.listener):
-        if shot.camera:
-            camera, name = placement.camera(shot.camera), f"{shot.frame:06}.jpg"
-            save_frame(folder / "images" / name, shot)
-            model, distortion = ("OPENCV", (*camera.distortion, 0, 0)) if any(camera.distortion) else ("PINHOLE", ())
-            lens = _row(model, camera.width, camera.height, camera.fx, camera.fy, camera.cx, camera.cy, *distortion)
+    for batch in batches(shot for shot in shots_of(request.capture, request.stride, request.listener) if shot.camera):
+        for shot, pinhole in zip(batch, parallel_map(partial(_write_frame, folder), batch), strict=True):
+            camera = placement.camera(pinhole)
+            lens = struct.pack(
+                "<iQQ4d", PINHOLE, camera.width, camera.height, camera.fx, camera.fy, camera.cx, camera.cy
+            )
             pose = *Rotation.from_matrix(camera.rotation).as_quat(scalar_first=True), *camera.cam_from_world[:3, 3]
-            images += [_row(shot.frame + 1, *pose, lenses.setdefault(lens, len(lenses) + 1), name), ""]
+            head = struct.pack("<I7dI", shot.frame + 1, *pose, lenses.setdefault(lens, len(lenses) + 1))
+            images.append(head + _NAME.format(shot.frame).encode() + struct.pack("<xQ", 0))
     rows = np.flatnonzero(scene.finite & (scene.opacities > 0.3))
     solid = scene[rows[:: 1 + len(rows) // MAX_POINTS]]
-    table = zip(placement.points(solid.means).tolist(), np.rint(255 * solid.colors).astype(int).tolist(), strict=True)
+    colours = np.rint(255 * solid.colors.clip(0, 1)).astype(int).tolist()
+    points = enumerate(zip(placement.points(solid.means).tolist(), colours, strict=True), 1)
     files = {
-        "cameras.txt": [_row(number, lens) for lens, number in lenses.items()],
-        "images.txt": images,
-        "points3D.txt": [_row(number, *point, *colour, 0) for number, (point, colour) in enumerate(table, 1)],
+        "cameras.bin": [struct.pack("<I", number) + lens for lens, number in lenses.items()],
+        "images.bin": images,
+        "points3D.bin": [struct.pack("<Q3d3BdQ", number, *point, *colour, 0, 0) for number, (point, colour) in points],
     }
     (folder / "sparse" / "0").mkdir(parents=True)
-    for name, lines in files.items():
-        (folder / "sparse" / "0" / name).write_text("\n".join([f"# units: {placement.units}", *lines, ""]))
+    for name, records in files.items():
+        (folder / "sparse" / "0" / name).write_bytes(struct.pack("<Q", len(records)) + b"".join(records))
+    write_text(folder / "units.txt", f"{placement.units}\n")
 
 
-def _row(*values: object) -> str:
-    return " ".join(map(str, values))
+def _write_frame(folder: Path, shot: Shot) -> Camera:
+    shot = as_pinhole(shot)
+    assert shot.camera
+    save_frame(folder / "images" / _NAME.format(shot.frame), shot)
+    return shot.camera

@@ -1,138 +1,117 @@
-"""Training data: the frames of one or more clips with their masks, as PNGs, COCO or YOLO."""
+"""Training data for detection and segmentation: frames with PNG masks, COCO or YOLO."""
 
 import zlib
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import yaml
 from PIL import Image
 
+from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
-from geosam3d.core.names import slug
-from geosam3d.core.parallel import parallel_map
-from geosam3d.core.progress import Notice
 from geosam3d.export.annotations import class_colour, polygon, run_lengths
-from geosam3d.export.frame_masks import Shot, Tracer, batches, shots_of, tracer_of
-from geosam3d.export.request import Named, Request
+from geosam3d.export.frame_masks import Outline, Shot, Trace
+from geosam3d.export.request import Request
+from geosam3d.export.training_set import LABELLED, SPLIT, Record, Sample, TrainingSet
 from geosam3d.io.atomic import write_json
-from geosam3d.recon.capture import Capture
 
-VALIDATION_SHARE = 0.2  # of the clips
-MAX_PNG_CLASSES = 254  # 255 means "ignore" to most trainers
-LABELLED = "Model-labelled: rendered from objects selected in 3D with GeoSAM-3D"
+MAX_PALETTE_LABELS = 254  # 255 means "ignore" to most trainers
 _PALETTE = bytes([0, 0, 0, *(value for index in range(255) for value in class_colour(index))])
-Record = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Clip:
-    source: str  # its file's name
-    identity: str  # the same for all scenes of one piece of footage
-    shots: Iterable[Shot]
-    tracer: Tracer
 
 
 def write_dataset(request: Request) -> None:
     """As masks, coco or yolo. All have images/ and frames.json."""
-    folder, layout, listener = request.path, request.kind.key, request.listener
-    clips = [_clip(objects.capture, named, request) for objects, named in request.scenes]
-    classes = sorted({name for clip in clips for name in clip.tracer.names})
-    if layout == "masks" and len(classes) > MAX_PNG_CLASSES:
-        raise InputError(f"A PNG mask holds {MAX_PNG_CLASSES} classes, not {len(classes)}. Export COCO or YOLO.")
-    splits = _splits(clips)
-    records: list[Record] = []
-    for number, clip in enumerate(clips):
-        stem = f"{splits[number]}/{number:02}-{slug(Path(clip.source).stem)}"
-        write = partial(_write_frame, folder, layout, classes, clip.tracer, stem)
-        for batch in batches(shot for shot in clip.shots if shot.camera):
-            records += [{"clip": clip.source, "split": splits[number]} | each for each in parallel_map(write, batch)]
+    folder, layout, dataset = request.path, request.kind.key, TrainingSet(request)
+    if layout == "masks" and (count := len(dataset.classes)) > MAX_PALETTE_LABELS:
+        raise InputError(f"A PNG mask holds {MAX_PALETTE_LABELS} classes, not {count}. Export COCO or YOLO.")
+    labellers: dict[str, Callable[[Sample, list[Outline]], None]]
+    labellers = {"masks": partial(_write_masks, dataset.instance_count), "coco": _keep_runs, "yolo": _write_rows}
+
+    def write_frame(sample: Sample, shot: Shot, trace: Trace) -> None:
+        save_frame(sample.file(f"images/{SPLIT}/{sample.stem}.jpg", "image"), shot)
+        labellers[layout](sample, trace.outlines)
+
+    samples = dataset.write(write_frame)
+    splits = sorted({each.split for each in samples})
     if layout == "coco":
-        for split in set(splits):
-            chosen = [record for record in records if record["split"] == split]
-            write_json(folder / "annotations" / f"{split}.json", _coco(chosen, classes))
+        for split in splits:
+            chosen = [each for each in samples if each.split == split]
+            write_json(folder / "annotations" / f"instances_{split}.json", _coco(chosen, dataset.classes))
     if layout == "yolo":
-        # With no `path`, Ultralytics starts from this file's folder. It insists on a `val`.
-        data = {"train": "images/train", "val": f"images/{max(splits)}", "names": dict(enumerate(classes))}
+        # With no `path`, Ultralytics starts from this file's folder.
+        data = {split: f"images/{split}" for split in splits} | {"names": dict(enumerate(dataset.classes))}
         (folder / "data.yaml").write_text(yaml.safe_dump(data, sort_keys=False), encoding="utf-8")
-    write_json(folder / "frames.json", {"description": LABELLED, "classes": classes, "frames": records})
-    if "val" not in splits:
-        listener(Notice("One clip gives training frames only. Add a scene of another clip to validate on."))
-    if covered := sum(record["covered"] for record in records):
-        listener(Notice(f'Something that moves covers an object in {covered} frames: see "covered" in frames.json.'))
-
-
-def _clip(capture: Capture, named: Named, request: Request) -> Clip:
-    footage, manifest = capture.footage, capture.store.manifest
-    identity = footage.fingerprint() if footage else manifest.gaussians_key
-    return Clip(
-        manifest.source, identity, shots_of(capture, request.stride, request.listener), tracer_of(capture, named)
-    )
-
-
-def _splits(clips: list[Clip]) -> list[str]:
-    """Frames of one clip are nearly alike, so a clip is never split. The last clips validate."""
-    identities = list(dict.fromkeys(clip.identity for clip in clips))
-    training = max(1, len(identities) - max(1, round(VALIDATION_SHARE * len(identities))))
-    return ["train" if identities.index(clip.identity) < training else "val" for clip in clips]
 
 
 def save_frame(path: Path, shot: Shot) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(shot.picture).save(path, quality=95)
 
 
-def _write_frame(folder: Path, layout: str, classes: list[str], tracer: Tracer, stem: str, shot: Shot) -> Record:
-    outlines, (height, width), stem = tracer.outlines(shot), shot.picture.shape[:2], f"{stem}-{shot.frame:06}"
-    objects: list[Record] = [
-        {"name": each.name, "box": each.box, "area": int(np.count_nonzero(each.inside)), "covered": each.covered}
-        for each in outlines
-    ]
-    record = {"frame": shot.frame, "image": f"images/{stem}.jpg", "width": width, "height": height}
-    save_frame(folder / f"images/{stem}.jpg", shot)
-    if layout == "coco":
-        for entry, each in zip(objects, outlines, strict=True):
-            entry["segmentation"] = run_lengths(each, width, height)
-    elif layout == "yolo":
-        record["labels"] = name = f"labels/{stem}.txt"
-        rows = [(classes.index(each.name), (polygon(each) / (width, height)).ravel()) for each in outlines]
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text("".join(f"{at} {' '.join(f'{x:.6f}' for x in xy)}\n" for at, xy in rows))
-    else:
-        record["mask"] = name = f"masks/{stem}.png"
-        labels = np.zeros((height, width), np.uint8)
-        for each in outlines:  # largest first, so that a part shows on top of its whole
-            labels[each.window][each.inside] = 1 + classes.index(each.name)
-        image = Image.fromarray(labels)
+def _write_masks(instance_count: int, sample: Sample, outlines: list[Outline]) -> None:
+    by_class, by_instance = np.zeros((2, sample.camera.height, sample.camera.width), np.uint16)
+    for each in outlines:  # largest first, so that a part shows on top of its whole
+        instance = sample.clip.instances[each.name]
+        by_class[each.window][each.inside] = 1 + instance.class_index
+        by_instance[each.window][each.inside] = instance.id
+    _save_labels(sample.file(f"masks/{SPLIT}/{sample.stem}.png", "mask"), by_class, True)
+    path = sample.file(f"instances/{SPLIT}/{sample.stem}.png", "instances")
+    _save_labels(path, by_instance, instance_count <= MAX_PALETTE_LABELS)
+
+
+def _save_labels(path: Path, labels: Array, with_palette: bool) -> None:
+    image = Image.fromarray(labels.astype(np.uint8) if with_palette else labels)
+    if with_palette:
         image.putpalette(_PALETTE)
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        image.save(folder / name, compress_type=zlib.Z_RLE)
-    return record | {"covered": any(each.covered for each in outlines), "objects": objects}
+    image.save(path, compress_type=zlib.Z_RLE)
 
 
-def _coco(records: list[Record], classes: list[str]) -> Record:
-    """Takes the segmentations out of `records`."""
+def _write_rows(sample: Sample, outlines: list[Outline]) -> None:
+    """Polygons where Ultralytics looks, and boxes where Datumaro, which reads no YOLO polygons, looks first."""
+    size = sample.camera.width, sample.camera.height
+    polygons, boxes = "", ""
+    for each in outlines:
+        index = sample.clip.instances[each.name].class_index
+        low, high = np.reshape(each.box, (2, 2))
+        polygons += _row(index, polygon(each) / size)
+        boxes += _row(index, np.array([(low + high) / 2, high - low]) / size)
+    sample.file(f"labels/{SPLIT}/{sample.stem}.txt", "labels").write_text(polygons)
+    sample.file(f"annotations/{SPLIT}/{sample.stem}.txt", "boxes").write_text(boxes)
+
+
+def _row(index: int, values: Array) -> str:
+    return f"{index} {' '.join(f'{each:.6f}' for each in values.ravel().tolist())}\n"
+
+
+def _keep_runs(sample: Sample, outlines: list[Outline]) -> None:
+    sample.details = {each.name: run_lengths(each, sample.camera.width, sample.camera.height) for each in outlines}
+
+
+def _coco(samples: list[Sample], classes: list[str]) -> Record:
     images: list[Record] = []
     annotations: list[Record] = []
-    for image_id, record in enumerate(records, 1):
+    for image_id, sample in enumerate(samples, 1):
+        record = sample.record()
         details = {key: record[key] for key in ("width", "height", "clip", "frame", "covered")}
         images.append({"id": image_id, "file_name": Path(record["image"]).name} | details)
-        for entry in record["objects"]:
+        for entry in sample.objects:
             x0, y0, x1, y1 = entry["box"]
+            instance = sample.clip.instances[entry["name"]]
             annotations.append(
                 {
                     "id": len(annotations) + 1,
                     "image_id": image_id,
-                    "category_id": 1 + classes.index(entry["name"]),
-                    "segmentation": entry.pop("segmentation"),
+                    "category_id": 1 + instance.class_index,
+                    "instance_id": instance.id,
+                    "attributes": {"instance_id": instance.id},  # importers drop other keys
+                    "segmentation": sample.details[entry["name"]],
                     "bbox": [x0, y0, x1 - x0, y1 - y0],
                     "area": entry["area"],
                     "iscrowd": 0,
                     "covered": entry["covered"],
                 }
             )
-    categories = [{"id": at, "name": name} for at, name in enumerate(classes, 1)]
-    return {"info": {"description": LABELLED}, "images": images, "annotations": annotations, "categories": categories}
+    categories = [{"id": at, "name": name, "supercategory": ""} for at, name in enumerate(classes, 1)]
+    about = {"info": {"description": LABELLED}, "licenses": []}
+    return about | {"images": images, "annotations": annotations, "categories": categories}

@@ -1,8 +1,9 @@
 """Objects' masks in the source frames."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import cv2
@@ -22,6 +23,10 @@ from geosam3d.render import Rendering, rasterize
 from geosam3d.render.motion import moving_patches
 from geosam3d.render.shares import shares
 
+MAX_HIDDEN = 0.05  # of an object. Past this, what is left of its mask may well lie on the thing that hides it
+WITNESSES = 12
+CHANGEABLE = 2 / 3  # of the witnesses that show an object
+
 
 @dataclass(frozen=True, eq=False)
 class Shot:
@@ -37,11 +42,7 @@ class Outline:
     name: str
     box: Box
     inside: Array  # bool, of the box's size
-    hidden: float  # the share of it that was cut out, because something moved in front
-
-    @property
-    def covered(self) -> bool:
-        return self.hidden > 0
+    covered: bool  # in part, by something that moved, which is cut out of the mask
 
     @property
     def area(self) -> int:
@@ -65,56 +66,85 @@ def batches(shots: Iterable[Shot]) -> Iterator[list[Shot]]:
         yield batch
 
 
+@dataclass(frozen=True, eq=False)
+class Trace:
+    view: Rendering  # of the whole scene, at about the size that it was fitted at
+    outlines: list[Outline]  # of the objects that show, largest first
+    hidden: float  # the largest share of any object that something moving hides
+
+
 class Tracer:
-    def __init__(self, scene: Gaussians, masks: dict[str, Array], device: str) -> None:
-        self.names, self._scene, self._device = list(masks), scene, device
+    """`witnesses` gives a few frames that the scene was fitted to. It is called once something seems to move."""
+
+    def __init__(
+        self, scene: Gaussians, masks: dict[str, Array], device: str, witnesses: Callable[[], Iterable[Shot]] = tuple
+    ) -> None:
+        self.names, self._scene, self._device, self._witnesses = list(masks), scene, device, witnesses
         self._members = np.column_stack(list(masks.values()))
+        self.never_cut: set[str] = set()  # the changeable objects that seemed to be hidden in some frame
 
     def traced(self, shots: Iterable[Shot]) -> Iterator[tuple[Shot, list[Outline]]]:
         for batch in batches(shots):
             yield from zip(batch, parallel_map(self.outlines, batch), strict=True)
 
-    def view(self, camera: Camera) -> Rendering:
-        return rasterize(self._scene, camera.within(FITTED_PIXELS), device=self._device)
+    def outlines(self, shot: Shot) -> list[Outline]:
+        return self.trace(shot).outlines if shot.camera else []
 
-    def outlines(self, shot: Shot, view: Rendering | None = None) -> list[Outline]:
-        """Of the objects that show in the frame, largest first. `view` is the shot's, if the caller has it."""
-        if shot.camera is None:
-            return []
-        view = view or self.view(shot.camera)
+    def trace(self, shot: Shot) -> Trace:
+        view, blends = self._blends(shot)
+        if not blends:
+            return Trace(view, [], 0)
+        moving = (moving_patches(view, shot.picture) > 0).view(np.uint8)
+        refiner = Refiner(view, shot.picture, moving)
+        occluders = cv2.resize(moving, shot.picture.shape[1::-1], interpolation=cv2.INTER_NEAREST).view(bool)
+        outlines, hidden = [], 0.0
+        for name, blend in blends.items():
+            if not (found := refiner.mask(blend)):
+                continue
+            (x0, y0, x1, y1), whole = found
+            cut = whole & occluders[y0:y1, x0:x1]
+            if cut.any() and name in self._changeable:
+                self.never_cut.add(name)
+                cut[:] = False
+            hidden = max(hidden, float(np.count_nonzero(cut) / (np.count_nonzero(whole) or 1)))
+            inside = whole & ~cut
+            x, y, across, down = cv2.boundingRect(inside.view(np.uint8))
+            if across:
+                box = x0 + x, y0 + y, x0 + x + across, y0 + y + down
+                outlines.append(Outline(name, box, inside[y : y + down, x : x + across], bool(cut.any())))
+        return Trace(view, sorted(outlines, key=lambda each: -each.area), hidden)
+
+    def _blends(self, shot: Shot) -> tuple[Rendering, dict[str, Array]]:
+        assert shot.camera
+        view = rasterize(self._scene, shot.camera.within(FITTED_PIXELS), device=self._device)
         in_view = np.flatnonzero(self._members[view.rows].any(0))
-        if not len(in_view):
-            return []
-        refiner, moving = Refiner(view, shot.picture), moving_patches(view, shot.picture) > 0
-        size = shot.picture.shape[1::-1]
-        occluders = cv2.resize(moving.view(np.uint8), size, interpolation=cv2.INTER_NEAREST) if moving.any() else None
-        masks = zip(in_view, map(refiner.mask, shares(view, self._members[:, in_view])), strict=True)
-        found = [_outline(self.names[at], *mask, occluders) for at, mask in masks if mask]
-        return sorted((each for each in found if each), key=lambda each: -each.area)
+        blends = zip(in_view, shares(view, self._members[:, in_view]), strict=True)
+        return view, {self.names[at]: blend for at, blend in blends}
+
+    @cached_property
+    def _changeable(self) -> set[str]:
+        """The objects that seem hidden in most of the frames that they were made from, such as a playing screen."""
+        verdicts: dict[str, list[bool]] = {name: [] for name in self.names}
+        for shot in self._witnesses():
+            view, blends = self._blends(shot)
+            moving = moving_patches(view, shot.picture) > 0
+            for name, blend in blends.items():
+                if (shown := blend > 0.5).any():
+                    verdicts[name].append(moving[shown].mean() > MAX_HIDDEN)
+        return {name for name, each in verdicts.items() if len(each) > 2 and np.mean(each) > CHANGEABLE}
 
 
-def _outline(name: str, window: Box, inside: Array, occluders: Array | None) -> Outline | None:
-    x0, y0, x1, y1 = window
-    whole = np.count_nonzero(inside)
-    if occluders is not None:
-        inside = inside & (occluders[y0:y1, x0:x1] == 0)
-    x, y, across, down = cv2.boundingRect(inside.view(np.uint8))
-    if not across:
-        return None
-    box = x0 + x, y0 + y, x0 + x + across, y0 + y + down
-    return Outline(name, box, inside[y : y + down, x : x + across], float(1 - np.count_nonzero(inside) / whole))
-
-
-def shots_of(capture: Capture, stride: int, listener: Listener) -> Iterator[Shot]:
+def shots_of(capture: Capture, stride: int, listener: Listener, max_pixels: int | None = None) -> Iterator[Shot]:
+    """With `max_pixels`, a first glance: the pictures shrink, and the cameras do not."""
     lost = 0
     frames = range(0, capture.poses.frames_total, stride)
-    for done, (frame, picture) in enumerate(capture.pictures(frames), 1):
+    for done, (frame, picture) in enumerate(capture.pictures(frames, max_pixels), 1):
         camera = None
         with suppress(CaptureError):
             camera = capture.camera(frame)
         lost += camera is None
         yield Shot(frame, picture, camera)
-        listener(Progress(Stage.FRAMES, done, len(frames)))
+        listener(Progress(Stage.READING if max_pixels else Stage.FRAMES, done, len(frames)))
     if lost == len(frames):
         raise CaptureError("None of those frames has a camera. Choose a smaller stride.")
     if lost:
@@ -122,4 +152,8 @@ def shots_of(capture: Capture, stride: int, listener: Listener) -> Iterator[Shot
 
 
 def tracer_of(capture: Capture, named: Named) -> Tracer:
-    return Tracer(capture.gaussians, {name: each.mask for name, each in named.items()}, capture.device)
+    def witnesses() -> Iterator[Shot]:
+        cameras = capture.spread_cameras(WITNESSES)
+        return (Shot(frame, picture, cameras[frame]) for frame, picture in capture.pictures(cameras))
+
+    return Tracer(capture.gaussians, {name: each.mask for name, each in named.items()}, capture.device, witnesses)

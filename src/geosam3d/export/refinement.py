@@ -17,6 +17,7 @@ from geosam3d.render.edges import snap
 MIN_AREA = 12  # rendered pixels; smaller masks and pinholes are noise
 SPECK = 0.002  # share of a mask, under which a piece of it is noise too
 SNAP_STEP = 0.6  # rendered pixels; the steps before it leave little to do
+FLOW_PATCH = 16  # rendered pixels
 MIN_FLOW_SIDE = 64  # under this, a picture has too few patches to match
 WORK_PIXELS = 100 * 100  # of the window in which colours are weighed, whatever the object's size
 BINS = 16  # for each colour channel
@@ -30,13 +31,16 @@ Box = tuple[int, int, int, int]  # x0, y0, x1, y1; the last two are exclusive
 
 
 class Refiner:
-    """For one photo, and the rendering of the scene from its camera, at any size."""
+    """For one photo, and the rendering of the scene from its camera, at any size.
 
-    def __init__(self, view: Rendering, picture: Array) -> None:
+    `moving` is uint8, of the rendering's size, and marks where the photo shows something else.
+    """
+
+    def __init__(self, view: Rendering, picture: Array, moving: Array) -> None:
         self._picture, self._alpha = picture, np.maximum(view.alpha, 0.5)
         self._zoom = np.array(picture.shape[1::-1]) / self._alpha.shape[::-1]
         self._small = _resized(picture, self._alpha.shape[::-1])
-        self._sources = _sources(view, self._small)
+        self._sources = _sources(view, self._small, moving)
 
     def mask(self, share: Array) -> tuple[Box, Array] | None:
         """A window of the photo and the object's mask in it, from the object's blend. None if it hardly shows."""
@@ -49,7 +53,7 @@ class Refiner:
         high = np.minimum((x + across + margin, y + down + margin), shown.shape[::-1])
         window = np.s_[low[1] : high[1], low[0] : high[0]]
         own, total = (
-            cv2.remap(each, self._sources[window], None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+            cv2.remap(each, self._sources[window], None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
             for each in (share, self._alpha)
         )
         corrected = _corrected(own / total, self._small[window], area**0.5)
@@ -78,18 +82,22 @@ def _resized(picture: Array, size: tuple[int, ...]) -> Array:
     return cv2.resize(picture, size)
 
 
-def _sources(view: Rendering, photo: Array) -> Array:
+def _sources(view: Rendering, photo: Array, moving: Array) -> Array:
     """(H, W, 2): for each pixel of `photo`, the place in the rendering that shows the same thing."""
     height, width = view.alpha.shape
     if min(height, width) < MIN_FLOW_SIDE:
         flow: Array = np.zeros((height, width, 2), np.float32)
     else:
         red, green, blue = view.planes[:3]
-        rendered = cv2.convertScaleAbs((0.3 * red + 0.59 * green + 0.11 * blue) / np.maximum(view.alpha, 0.5), alpha=255)
+        rendered = cv2.convertScaleAbs(
+            (0.3 * red + 0.59 * green + 0.11 * blue) / np.maximum(view.alpha, 0.5), alpha=255
+        )
         matcher = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
         matcher.setFinestScale(1)
         matcher.setVariationalRefinementIterations(0)
         flow = matcher.calc(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY), rendered, None)  # type: ignore[call-overload]
+        if moving.any():  # a patch that touches it has no true match
+            flow[cv2.dilate(moving, np.ones((2 * FLOW_PATCH + 1,) * 2, np.uint8)) > 0] = 0
     flow[..., 0] += np.arange(width, dtype=np.float32)
     flow[..., 1] += np.arange(height, dtype=np.float32)[:, None]
     return flow
