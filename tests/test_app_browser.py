@@ -89,6 +89,7 @@ def select_and_export(page, scene, download):
     page.reload()
     page.get_by_role("button", name=NAME).click()
     expect(page.get_by_label("Category")).to_have_value("seat")
+    expect(page.get_by_text(str(scene.export.observed(NAME)))).to_be_visible()
     assert scene.objects == [NAME, "object 1"] and np.array_equal(scene.load(NAME).mask, chair)
 
     # Alone in 3D, it is the teal chair: so the page's rows are the server's.

@@ -210,3 +210,16 @@ def test_a_batch_does_not_write_over_a_summary_or_among_photos(tmp_path):
     with pytest.raises(gs.GeoSamError, match="No batch wrote"):
         run_batch(tmp_path / "m.csv", tmp_path)
     assert (tmp_path / "summary.csv").read_text() == "source\nphotos\n"
+
+
+def test_a_source_may_be_a_list_and_a_files_name_may_hold_a_semicolon(tmp_path):
+    (tmp_path / "c;d.mp4").touch()
+    rows = "source,object,text,category\na.mp4; b.mp4,left,mug,cup\na.mp4;b.mp4,right,jug,\nc;d.mp4,,,"
+    (tmp_path / "m.csv").write_text(rows)
+    objects = {"left": {"text": "mug", "category": "cup"}, "right": {"text": "jug"}}
+    (tmp_path / "m.json").write_text(json.dumps([{"source": ["a.mp4", "b.mp4"], "objects": objects}, "c;d.mp4"]))
+    both, one = read_manifest(tmp_path / "m.csv")
+    assert [both, one] == read_manifest(tmp_path / "m.json")
+    assert both.sources == [tmp_path / "a.mp4", tmp_path / "b.mp4"] and both.job == "a" and len(one.sources) == 1
+    assert [each.category for each in both.objects.values()] == ["cup", None]
+    assert type(both).model_validate_json(both.model_dump_json()) == both  # as a worker gets it

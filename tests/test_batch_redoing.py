@@ -1,16 +1,20 @@
 """What a second run does and leaves. The jobs run in this process, which spares each its start-up."""
 
+import csv
 import json
 import os
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
+from test_store import STORED
 
 import geosam3d as gs
 from geosam3d.batch import run_batch, scheduler, worker
 from geosam3d.batch.ledger import contents
+from geosam3d.batch.review import DOUBTFUL, SURE
 from tests.sources import quick, room  # noqa: F401
 
 CHAIR, MUG, OUTSIDE = ({"click": each} for each in ("26:195,235", "26:352,235", "26:9999,1"))
@@ -28,7 +32,7 @@ def run(tmp_path, monkeypatch):
     monkeypatch.setattr(scheduler, "LocalAttempt", InProcess)
     monkeypatch.setattr(scheduler, "POLL_SECONDS", 0)
 
-    def run_one(source, objects, exports=(), options=(), **more):
+    def run_one(source, /, objects, exports=(), options=(), **more):
         entry = {"job": "a", "source": str(source), "objects": objects, "exports": exports} | more
         (tmp_path / "m.json").write_text(json.dumps([entry]))
         return run_batch(tmp_path / "m.json", tmp_path / "out", **dict(options)).jobs[0]
@@ -143,6 +147,64 @@ def test_a_users_empty_folder_holds_an_export_back_and_a_trainers_cache_does_not
     assert "runs is not as the batch wrote it" in run(scene.folder, {"seat": CHAIR}, exports).problems[0]
     (folder / "runs").rmdir()
     assert run(scene.folder, {"seat": CHAIR}, exports).redone == ["export yolo"]
+
+
+def test_a_new_category_needs_no_new_mask_and_one_given_by_hand_stays(run, scene):
+    def categorised(category):
+        result = run(scene.folder, {"seat 1": CHAIR | {"class": category}}, ["labels"])
+        assert not result.problems and result.objects[0].category == scene.category("seat 1")
+        return scene.category("seat 1"), len(result.redone)
+
+    assert [categorised(each) for each in ("chair", "stool", None)] == [("chair", 2), ("stool", 2), ("seat", 2)]
+    corrected = scene.grow("seat 1")
+    scene.save("seat 1", corrected, category="throne", overwrite=True)
+    assert [categorised(each) for each in (None, "chair")] == [("throne", 1), ("chair", 2)]
+    assert scene.load("seat 1").key == corrected.key
+
+
+def test_a_batch_ends_with_one_set_and_a_review_that_starts_with_the_doubtful(run, scene, tmp_path, monkeypatch):
+    def segment(*args, **options):
+        return replace(sure(*args, **options), confidence=0.3, doubt="Few views outline it.")
+
+    def merged(merge=({"kind": "coco", "stride": 24},)):
+        (tmp_path / "m.json").write_text(json.dumps(captures))
+        return run_batch(tmp_path / "m.json", tmp_path / "out", merge=merge)
+
+    sure, other = gs.Scene.segment, gs.Scene.open(shutil.copytree(STORED, tmp_path / "other"))
+    other.save("ball", "ball", category="MUG", overwrite=True)
+    captures = [{"source": "scene", "objects": {"mug-1": MUG}}, {"source": "other"}]
+    assert merged().merged.redone == ["review", "coco"] and merged().merged.redone == []
+    monkeypatch.setattr(gs.Scene, "segment", segment)
+    captures[0]["objects"]["seat"] = CHAIR
+    captures.append({"source": "lost.mp4"})
+    summary, folder = merged(), tmp_path / "out" / "merged"
+    assert summary.merged.jobs == ["scene", "other"] and "failed: lost" in summary.merged.notes[0]
+    index = json.loads((folder / "coco/frames.json").read_bytes())
+    assert index["classes"] == ["mug", "seat"] and len(index["instances"]) == 3
+    assert {(each["clip"], each["split"]) for each in index["frames"]} == {("clip.mp4", "train"), ("balls.mp4", "val")}
+    for listing in (folder / "review/objects.csv", tmp_path / "out/summary.csv"):
+        first = next(csv.DictReader(listing.read_text("utf-8-sig").splitlines()))
+        assert (first["object"], first["confidence"]) == ("seat", "0.3")
+    rows = np.split(np.asarray(Image.open(folder / "review/sheet-001.jpg"), int), 3)
+    assert (np.abs(rows[0][30:] - DOUBTFUL).max(-1) < 70).sum() > 300
+    assert [(np.abs(row - SURE).max(-1) < 70).sum() > 300 for row in rows] == [False, True, True]
+    for wrong, message in (("ply", "cannot be merged into 'ply'"), ("cocoa", "no export"), ("yolo=review", "called")):
+        with pytest.raises(gs.GeoSamError, match=message):
+            merged([wrong])
+
+
+def test_all_the_sources_of_a_list_are_reconstructed_and_watched(run, tmp_path, monkeypatch):
+    def reconstruct(sources, place, **_):
+        given.append([each.name for each in sources])
+        shutil.copytree(STORED, place, dirs_exist_ok=True)
+
+    given = []
+    monkeypatch.setattr(gs, "reconstruct", reconstruct)
+    for name, size in (("a.mp4", 1), ("b.mp4", 1), ("b.mp4", 2)):
+        (tmp_path / name).write_bytes(bytes(size))
+        if name == "b.mp4":
+            assert not run("", {}, source=["a.mp4", "b.mp4"]).problems
+    assert given == [["a.mp4", "b.mp4"]] * 2
 
 
 def test_work_by_hand_is_kept(run, scene, tmp_path):

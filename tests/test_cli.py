@@ -54,7 +54,9 @@ def test_segment_export_info_and_inventory(cli, scene, tmp_path):
     info = json.loads(cli("info", scene.folder, "--json").stdout)
     assert [(each["name"], each["gaussians"]) for each in info["objects"]] == [("[red] mug", count)]
     assert set(info["seconds"]) == {"poses", "depth", "fitting", "objects"}
-    assert "48 of 48" in cli("info", scene.folder).stdout
+    observed, shown = scene.export.observed("[red] mug"), cli("info", scene.folder).stdout
+    assert [(each["observed"], each["side_to_film"]) for each in info["objects"]] == [(observed.share, observed.side)]
+    assert "48 of 48" in shown and f"category cup. {observed}" in shown
 
     items = json.loads(cli("inventory", scene.folder, "--json", "--save", "thing", "-o", tmp_path / "all.png").stdout)
     assert len(scene.objects) == len(items) + 1 > 6

@@ -284,6 +284,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/scenes/{scene}/masks/{key}/observed": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Observed */
+        get: operations["observed_api_scenes__scene__masks__key__observed_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/scenes/{scene}/masks/{key}/values/{kind}": {
         parameters: {
             query?: never;
@@ -590,6 +607,11 @@ export interface components {
             can_redo: boolean;
             /** Touched */
             touched: string | null;
+        };
+        /** Observed */
+        Observed: {
+            /** Sentence */
+            sentence: string | null;
         };
         /** OutlinePath */
         OutlinePath: {
@@ -1338,6 +1360,38 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    observed_api_scenes__scene__masks__key__observed_get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                key: string;
+                scene: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Observed"];
+                };
             };
             /** @description Client Error */
             "4XX": {

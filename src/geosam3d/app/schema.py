@@ -129,6 +129,10 @@ class Objects(Message):
     touched: str | None = None  # the object that the edit was about
 
 
+class Observed(Message):
+    sentence: str | None  # how much of an object was filmed, and what was not. None for a scene without footage
+
+
 class Suggestion(Message):
     key: str
     label: str | None

@@ -2,6 +2,6 @@
 
 from geosam3d.batch.manifest import read_manifest
 from geosam3d.batch.scheduler import run_batch
-from geosam3d.batch.task import JobResult, ObjectResult, Summary
+from geosam3d.batch.task import JobResult, MergedResult, ObjectResult, Summary
 
-__all__ = ["JobResult", "ObjectResult", "Summary", "read_manifest", "run_batch"]
+__all__ = ["JobResult", "MergedResult", "ObjectResult", "Summary", "read_manifest", "run_batch"]

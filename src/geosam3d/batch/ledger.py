@@ -24,7 +24,8 @@ class ObjectRecord(BaseModel):
     pictures: str = ""
     segmenter: str = ""
     paths: list[Path] = []  # of the pictures
-    written: list[str] = []  # keys of the selections that the batch saved
+    written: list[str] = []  # the `saved_key` of each selection that the batch saved
+    category: str | None = None  # as the manifest last gave it
 
 
 class ExportRecord(BaseModel):
@@ -41,18 +42,22 @@ class Ledger(BaseModel):
     result: JobResult | None = None
 
     @classmethod
-    def read(cls, task: Task) -> Self:
+    def read(cls, folder: Path) -> Self:
         """With no ledger, everything in the folder counts as the user's."""
         with suppress(OSError, ValidationError):
-            return cls.model_validate_json((task.folder / FILE).read_bytes())
+            return cls.model_validate_json((folder / FILE).read_bytes())
         return cls()
 
-    def write(self, task: Task) -> None:
-        with replacing(task.folder / FILE) as draft:
+    def write(self, folder: Path) -> None:
+        with replacing(folder / FILE) as draft:
             draft.write_text(self.model_dump_json(), encoding="utf-8")
 
     def wrote(self, name: str, selection: gs.Selection) -> bool:
-        return name in self.objects and selection.key in self.objects[name].written
+        return name in self.objects and saved_key(selection) in self.objects[name].written
+
+
+def saved_key(selection: gs.Selection) -> str:
+    return selection.key + (selection.category or "")
 
 
 def files(path: Path) -> dict[str, Path]:
@@ -74,7 +79,7 @@ def source_state(task: Task) -> str:
         is_model = job.source.suffix.lower() in (".json", ".txt", ".bin") or any(job.source.glob("cameras.[bt]*"))
         if (is_model or job.cameras) and not (job.images or task.source_is_scene):
             return ""
-        paths = [] if task.source_is_scene else [job.source, job.cameras, job.images]
+        paths = [] if task.source_is_scene else [*job.sources, job.cameras, job.images]
         return digest(_stamps(filter(None, paths)), job.preset, job.hold_out, job.up, task.tools.depth_prior)
     except OSError:  # the reconstruction will say why
         return ""
@@ -102,7 +107,7 @@ def job_state(task: Task, scene: str) -> str:
 
 def settled_result(task: Task, plugins: dict[str, Any]) -> JobResult | None:
     """The last result, if nothing has changed since."""
-    ledger = Ledger.read(task)
+    ledger = Ledger.read(task.folder)
     with suppress(Exception):  # the job itself will meet the same fault, and report it
         if ledger.settled and source_state(task):
             inputs = input_state(task, task.open_scene(device="cpu", **plugins))

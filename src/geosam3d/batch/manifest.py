@@ -29,14 +29,16 @@ def read_manifest(
 ) -> list[Job]:
     """Raises an error that lists the mistakes. `preset` and `exports` take the place of the manifest's defaults."""
     path, overrides = as_path(manifest, "The manifest"), {"preset": preset, "exports": exports}
+    folder = path.absolute().parent
     problems: list[str] = []
     jobs: dict[str, tuple[Job, str]] = {}
     try:
         text = _text(path)
-        defaults, drafts = ({}, read_sheet(text, problems)) if path.suffix.lower() in SHEETS else _tree(text, path)
+        defaults, drafts = (
+            ({}, read_sheet(text, folder, problems)) if path.suffix.lower() in SHEETS else _tree(text, path)
+        )
     except gs.GeoSamError as error:
         raise gs.GeoSamError(f"The manifest {path} cannot be used: {error}") from error
-    folder = path.absolute().parent
     shared = [
         _checked(JobSettings, RawJob(place, entry), {}, folder, problems)
         for place, entry in (("defaults", defaults), ("the options", overrides))
@@ -95,7 +97,8 @@ def _checked(kind: type[S], draft: RawJob, defaults: dict[str, Any], folder: Pat
             raise ValueError("It must be a mapping of keys to values.")
         entry = defaults | given(draft.entry)
         if kind is Job:
-            entry.setdefault("job", _default_name(str(entry.get("source", ""))))
+            source = entry.get("source", "")
+            entry.setdefault("job", _default_name(str(source[0] if source and isinstance(source, list) else source)))
         return kind.model_validate(entry, context=folder)
     except ValidationError as error:
         problems += [_described(each, draft, kind) for each in error.errors()]
@@ -114,7 +117,7 @@ def _described(error: Any, draft: RawJob, kind: type[JobSettings]) -> str:
     keys = tuple(key for key in error["loc"] if isinstance(key, str) and key != "[key]")
     place = draft.places.get(keys[:2]) or draft.places.get(keys[:1]) or draft.place
     if error["type"] == "extra_forbidden":
-        known = (kind if len(keys) == 1 else Prompts if keys[0] == "objects" else Export).model_fields
+        known = (kind if len(keys) == 1 else Prompts if keys[0] == "objects" else Export).typed_keys()
         message = f"There is no such key. Choose from {', '.join(known)}."
     elif error["type"] == "value_error":
         message = str(error["ctx"]["error"])

@@ -3,7 +3,6 @@
 Such a row becomes a job of its own, and its capture would go on as if the object had left the manifest.
 """
 
-import os
 from difflib import SequenceMatcher
 
 from geosam3d.batch.ledger import Ledger
@@ -14,20 +13,21 @@ ALIKE = 0.8  # the share of their letters that two paths have in common, from wh
 
 def mark_misspelt_rows(tasks: list[Task], manifest_folder: str) -> None:
     """Fill in each order's `misspelt`, from the sources that are not there and never were."""
-    present = [task for task in tasks if os.path.exists(task.job.source)]  # noqa: PTH110 (pathlib may raise)
+    present = [task for task in tasks if task.job.is_found]
     folders = {task.folder for task in present}
     missing = [task for task in tasks if task.folder not in folders and not _has_run(task)]
-    saved = [Ledger.read(task).objects for task in present] if missing else []
+    saved = [Ledger.read(task.folder).objects for task in present] if missing else []
     for lost in missing:
-        typed = str(lost.job.source).removeprefix(manifest_folder)
+        typed = lost.job.listed_sources.replace(manifest_folder, "")
         likeness = [
-            SequenceMatcher(None, typed, str(task.job.source).removeprefix(manifest_folder)).ratio() for task in present
+            SequenceMatcher(None, typed, task.job.listed_sources.replace(manifest_folder, "")).ratio()
+            for task in present
         ]
         nearest = max([ALIKE, *likeness])
         for task, objects, alike in zip(present, saved, likeness, strict=True):
             for name in lost.job.objects:
                 if name not in task.job.objects and (name in objects or alike == nearest):
-                    task.misspelt[name] = lost.job.source
+                    task.misspelt[name] = lost.job.listed_sources
 
 
 def misspelling(task: Task, name: str) -> str:
@@ -38,5 +38,5 @@ def misspelling(task: Task, name: str) -> str:
 
 
 def _has_run(task: Task) -> bool:
-    result = Ledger.read(task).result
-    return result is not None and result.source == str(task.job.source)
+    result = Ledger.read(task.folder).result
+    return result is not None and result.source == task.job.listed_sources

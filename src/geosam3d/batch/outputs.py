@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,22 +26,33 @@ def update_output(
     listener: Callable[[Any], None],
 ) -> bool:
     """Whether it had to be written."""
-    options = export.model_dump(exclude={"kind", "path"})
-    scale = scene.export.metres_per_unit if Trait.SPATIAL in gs.EXPORT_KINDS[export.kind].traits else None
-    subjects = [(name, each.key) for name, each in objects.items()]
-    key = digest(export.kind, options, scale, subjects or scene.gaussians.means.tobytes())
-    target, record = task.folder / path, ledger.exports.setdefault(path, ExportRecord())
+    key = export_key(export, [scene], [*objects.items()])
+    write = partial(scene.export.write, export.kind, objects, listener=listener, **export.options)
+    return update_files(task.folder, path, key, ledger, write)
+
+
+def export_key(export: Export, scenes: list["gs.Scene"], objects: list[tuple[str, gs.Selection]]) -> str:
+    """Follows all that decides what the export holds."""
+    is_spatial = Trait.SPATIAL in gs.EXPORT_KINDS[export.kind].traits
+    sources = [(each.store.manifest.gaussians_key, is_spatial and each.export.metres_per_unit) for each in scenes]
+    subjects = [(name, each.key, each.category_as(name)) for name, each in objects]
+    return digest(export.kind, export.options, sources, [each.up.tolist() for each in scenes], subjects)
+
+
+def update_files(folder: Path, path: str, key: str, ledger: Ledger, write: Callable[[Path], Path]) -> bool:
+    """Have `write` make a file or a folder, unless the one at `path` is whole and has this key. Whether it had to."""
+    target, record = folder / path, ledger.exports.setdefault(path, ExportRecord())
     if record.key == key and all((target / name).is_file() for name in record.written[-1]):
         return False
 
     _check_is_ours(target, record)
-    drafts = task.folder / _DRAFTS
+    drafts = folder / _DRAFTS
     shutil.rmtree(drafts, ignore_errors=True)
     try:
-        draft = scene.export.write(export.kind, objects, drafts / "new" / target.name, listener=listener, **options)
+        draft = write(drafts / "new" / target.name)
         _check_is_ours(target, record)
         record.key, record.written = "", [*record.written, contents(draft)]
-        ledger.write(task)
+        ledger.write(folder)
         target.parent.mkdir(parents=True, exist_ok=True)
         if target.exists():
             target.rename(drafts / "old")
@@ -48,7 +60,7 @@ def update_output(
     finally:
         shutil.rmtree(drafts, ignore_errors=True)
     record.key, record.written = key, record.written[-1:]
-    ledger.write(task)
+    ledger.write(folder)
     return True
 
 

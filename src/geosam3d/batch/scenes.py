@@ -25,7 +25,7 @@ def update_scene(task: Task, ledger: Ledger, result: JobResult, listener: Callab
     def reconstruct(place: Path, overwrite: bool) -> None:
         settings = job.model_dump(include={"preset", "hold_out", "cameras", "images", "up"}) | task.models()
         prior = task.tools.depth_prior
-        gs.reconstruct(job.source, place, overwrite=overwrite, depth_prior=prior, listener=listener, **settings)
+        gs.reconstruct(job.sources, place, overwrite=overwrite, depth_prior=prior, listener=listener, **settings)
 
     try:
         if exists:
@@ -37,11 +37,11 @@ def update_scene(task: Task, ledger: Ledger, result: JobResult, listener: Callab
         if folder.exists():
             _retire(folder, ledger, result)
         ledger.objects, ledger.source, ledger.scene_files = {}, "", list(files(task.folder / _NEXT))
-        ledger.write(task)
+        ledger.write(task.folder)
         (task.folder / _NEXT).rename(folder)
         result.redone.append("scene")
     ledger.source = state
-    ledger.write(task)
+    ledger.write(task.folder)
 
 
 def _retire(folder: Path, ledger: Ledger, result: JobResult) -> None:

@@ -15,6 +15,7 @@ from geosam3d.batch.attempts import Attempt, LocalAttempt
 from geosam3d.batch.cluster import connected
 from geosam3d.batch.ledger import settled_result
 from geosam3d.batch.manifest import SHEETS, read_manifest
+from geosam3d.batch.merged import Merge, read_merge, update_merged
 from geosam3d.batch.misspelt import mark_misspelt_rows
 from geosam3d.batch.task import CSV_FILE, JSON_FILE, JobResult, Summary, Task, Tools
 from geosam3d.core.names import printable
@@ -32,6 +33,7 @@ def run_batch(
     *,
     preset: str | None = None,
     exports: Sequence[str] | None = None,
+    merge: Merge = (),
     jobs: int | None = None,
     cpus: int | None = None,
     ray: str | None = None,
@@ -49,11 +51,13 @@ def run_batch(
 
     `preset` and `exports` replace the manifest's defaults. `jobs` run at once, each on `cpus` cores, on this machine
     or on the cluster at the address `ray`. An attempt may take `minutes`, and is repeated up to `retries` times.
+    `merge` lists kinds of training set, and each is written once, from all the jobs.
     """
     if retries < 0 or not 0 < minutes < float("inf") or any(each is not None and each < 1 for each in (jobs, cpus)):
         raise gs.GeoSamError("Jobs, CPUs and minutes must be above zero, and retries zero or more. Correct them.")
     manifest = as_path(manifest, "The manifest")
     listed = read_manifest(manifest, preset=preset, exports=exports)
+    merged = read_merge(merge, listed)
     folder = as_path(output or manifest.with_name(f"{manifest.stem}-results")).absolute()
     named = {"operator": operator, "mask_model": mask_model, "sam": sam, "siglip": siglip, "depth_prior": depth_prior}
     tools = Tools(
@@ -68,7 +72,7 @@ def run_batch(
     _check_apart(tasks)
     if manifest.suffix.lower() in SHEETS:  # elsewhere, a capture's objects stand under one source
         mark_misspelt_rows(tasks, str(manifest.absolute().parent))
-    if tools.has_mask_folder and len({job.source for job in listed if not job.mask_folder}) > 1:
+    if tools.has_mask_folder and len({job.listed_sources for job in listed if not job.mask_folder}) > 1:
         raise gs.GeoSamError(f"The masks in {mask_model} can outline only one capture. Give each its `mask_folder`.")
     plugins = tools.load()
 
@@ -86,6 +90,8 @@ def run_batch(
             task.cpus = cpus or max(1, CORES // max(1, min(jobs, len(waiting))))
         try:
             _work_through(deque(waiting), start, jobs, retries, listener)
+            if merged:
+                summary.merged = update_merged(merged, [*zip(tasks, summary.jobs, strict=True)], folder, listener)
         finally:
             try:
                 summary.write()
@@ -153,11 +159,12 @@ def _portable(option: str, value: str | Path | None) -> str | None:
 def _check_apart(tasks: list[Task]) -> None:
     """Exports that landed among a capture's photos would become part of it."""
     for task in tasks:
-        for given in filter(None, (task.job.source, task.job.images, task.job.mask_folder)):
+        for given in filter(None, (*task.job.sources, task.job.images, task.job.mask_folder)):
             if task.folder.resolve().is_relative_to(given.resolve()):
                 raise gs.GeoSamError(f"The results would be written inside {given}. Choose another output folder.")
-        if not task.source_is_scene and task.job.source.resolve().is_relative_to(task.scene_folder.resolve()):
-            raise gs.GeoSamError(f"{task.job.source} lies where its scene would go. Choose another output folder.")
+        for source in [] if task.source_is_scene else task.job.sources:
+            if source.resolve().is_relative_to(task.scene_folder.resolve()):
+                raise gs.GeoSamError(f"{source} lies where its scene would go. Choose another output folder.")
 
 
 @contextmanager

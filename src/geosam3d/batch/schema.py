@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 import geosam3d as gs
 from geosam3d.core.arguments import unquoted
-from geosam3d.core.names import check_name, digest
+from geosam3d.core.names import as_category, check_category, check_name, digest
 from geosam3d.export.kinds import Trait, kind_for
 from geosam3d.toolkit import slug
 from geosam3d.toolkit.notation import parse_box, parse_click, parse_mask, parse_scribble, split_picture
@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 _SYNONYMS = {"clicks": "click", "excludes": "exclude", "boxes": "box", "masks": "mask", "scribbles": "scribble"}
 _SYNONYMS |= {"export": "exports", "clip": "source", "capture": "source", "video": "source"}
+_SYNONYMS |= {"sources": "source", "clips": "source", "class": "category"}
 _PORTABLE_NAME = re.compile(r"\w([\w .+=-]*[\w+=-])?")
 _SLUG_LENGTH = 40
 
@@ -87,6 +88,10 @@ class ManifestEntry(BaseModel):
     def _standardise(cls, entry: object) -> object:
         return given(entry) if isinstance(entry, dict) else entry
 
+    @classmethod
+    def typed_keys(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
 
 class Prompts(ManifestEntry):
     """One object, in the notation of `geosam3d segment`."""
@@ -98,6 +103,7 @@ class Prompts(ManifestEntry):
     scribble: Several[Picture] = []
     text: Several[Annotated[str, Field(min_length=1)]] = []
     level: Lowered[Literal["part", "object", "group"]] = "object"
+    category: Annotated[str, _accepted_by(check_category), AfterValidator(as_category)] | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -132,6 +138,11 @@ class Export(ManifestEntry):
     metres: bool = True
     patch: bool = True
     stride: int | None = Field(default=None, ge=1)
+    all_frames: bool = False
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"kind", "path"})
 
     @property
     def holds_objects(self) -> bool:
@@ -161,6 +172,9 @@ def _usual_path(key: str | None) -> str:
     return kind.key + kind.suffix if kind.folder or Trait.COLLECTIVE in kind.traits else kind.file_name(NAME)
 
 
+Exports = Several[Annotated[Export, BeforeValidator(_completed_export)]]
+
+
 class JobSettings(ManifestEntry):
     """What captures can share."""
 
@@ -171,15 +185,28 @@ class JobSettings(ManifestEntry):
     up: str | None = None
     mask_folder: Located | None = None
     objects: dict[Name, Prompts] = {}
-    exports: Several[Annotated[Export, BeforeValidator(_completed_export)]] = []
+    exports: Exports = []
     stride: int = Field(default=1, ge=1)  # of the exports that give none
 
 
 class Job(JobSettings):
     """One capture."""
 
-    source: Located
+    sources: Several[Located] = Field(alias="source", min_length=1)
     job: Name
+
+    @property
+    def source(self) -> Path:
+        """The first."""
+        return self.sources[0]
+
+    @property
+    def listed_sources(self) -> str:
+        return "; ".join(map(str, self.sources))
+
+    @property
+    def is_found(self) -> bool:
+        return all(map(os.path.exists, self.sources))  # pathlib raises without access
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -206,8 +233,8 @@ class Job(JobSettings):
 
     def described(self) -> str:
         """As it was understood, for a person to check."""
-        found = "" if os.path.exists(self.source) else " (not found)"  # noqa: PTH110 (pathlib raises without access)
-        lines = [f"{self.folder_name}: {self.source}{found}, preset {self.preset}"]
+        found = "" if self.is_found else " (not found)"
+        lines = [f"{self.folder_name}: {self.listed_sources}{found}, preset {self.preset}"]
         for name, prompts in self.objects.items():
             lines.append(f"  object {name}: {prompts.model_dump_json(exclude_defaults=True)}")
         return "\n".join([*lines, *(f"  export {export.kind}: {path}" for export, path, _ in self.outputs())])

@@ -2,19 +2,23 @@
 
 import csv
 import io
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import geosam3d as gs
 from geosam3d.batch.schema import Job, Prompts, standard_key
 from geosam3d.core.arguments import unquoted
 
-_COLUMNS = ["object", *Prompts.model_fields, *(key for key in Job.model_fields if key != "objects")]
+_COLUMNS = ["object", *Prompts.model_fields, *(key for key in Job.typed_keys() if key != "objects")]
 _COMMENTS = ("note", "notes", "comment", "comments", "remark", "remarks")
-_PATHS = ("source", "cameras", "images", "mask_folder")
+_PATHS = ("cameras", "images", "mask_folder")
 _LISTS = ("click", "exclude", "box", "mask", "scribble", "exports")
+
+_PARTING = r"[;\r\n]"
 
 
 @dataclass
@@ -26,7 +30,7 @@ class RawJob:
     places: dict[tuple[str, ...], str] = field(default_factory=dict)  # of the parts that stand elsewhere
 
 
-def read_sheet(text: str, problems: list[str]) -> list[RawJob]:
+def read_sheet(text: str, folder: Path, problems: list[str]) -> list[RawJob]:
     drafts: dict[str, RawJob] = {}
     for number, cells in _rows(text, problems):
         place, name = f"row {number}", cells.pop("object", None)
@@ -34,7 +38,9 @@ def read_sheet(text: str, problems: list[str]) -> list[RawJob]:
         if "source" not in cells:
             problems.append(f"{place}: It has no source. Repeat the source in each of its rows.")
             continue
-        draft = drafts.setdefault(cells["source"], RawJob(place, {}))
+        sources = _sources(cells["source"], folder)
+        cells["source"] = sources[0] if len(sources) == 1 else sources
+        draft = drafts.setdefault("\n".join(sources), RawJob(place, {}))
         for key, value in cells.items():
             earlier = draft.places.setdefault((key,), place)
             if draft.entry.setdefault(key, value) != value:
@@ -46,6 +52,12 @@ def read_sheet(text: str, problems: list[str]) -> list[RawJob]:
         elif prompts:
             problems.append(f"{place}: It has prompts but no object. Give the object a name.")
     return list(drafts.values())
+
+
+def _sources(cell: str, folder: Path) -> list[str]:
+    """Several are parted as prompts are, unless a file has that whole name."""
+    is_one = os.path.exists(folder / unquoted(cell).replace("\\", "/"))  # noqa: PTH110 (pathlib may raise)
+    return [unquoted(each.strip()) for each in ([cell] if is_one else re.split(_PARTING, cell)) if each.strip()]
 
 
 def _rows(text: str, problems: list[str]) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -69,7 +81,7 @@ def _rows(text: str, problems: list[str]) -> Iterator[tuple[int, dict[str, Any]]
                 problems.append(f"row {number}: {cell!r} is in no column. Put quotes round a cell that holds commas.")
                 break
             if cell and key in (*_LISTS, "text"):
-                parts = re.split(r"[;\r\n]", cell) if key in _LISTS else [cell]
+                parts = re.split(_PARTING, cell) if key in _LISTS else [cell]
                 cells.setdefault(key, []).extend(filter(str.strip, parts))
             elif cell and not _is_comment(key):
                 cells[key] = unquoted(cell) if key in _PATHS else cell

@@ -19,8 +19,10 @@ JSON_FILE, CSV_FILE = "summary.json", "summary.csv"
 
 class ObjectResult(BaseModel):
     name: str
+    category: str | None = None
     gaussians: int | None = None
     confidence: float | None = None
+    doubtful: bool = False
     note: str | None = None  # why the confidence is low, or that it was changed by hand
     error: str | None = None
 
@@ -50,13 +52,28 @@ class Outcome(BaseModel):
     worth_retrying: bool = False
 
 
+class MergedResult(BaseModel):
+    jobs: list[str] = []  # the folders of those in the sets, in the order of their clips' numbers
+    outputs: list[str] = []  # what is up to date, in the folder "merged"
+    redone: list[str] = []
+    errors: list[str] = []
+    notes: list[str] = []
+
+
 class Summary(BaseModel):
     output: Path
     jobs: list[JobResult]
+    merged: MergedResult | None = None
+
+    @property
+    def doubtful(self) -> list[tuple[JobResult, ObjectResult]]:
+        """The objects to look at, the least sure first."""
+        found = [(job, each) for job in self.jobs for each in job.objects if each.doubtful]
+        return sorted(found, key=lambda pair: pair[1].confidence or 0)
 
     @property
     def ok(self) -> bool:
-        return all(job.status in ("done", "skipped") for job in self.jobs)
+        return all(job.status in ("done", "skipped") for job in self.jobs) and not (self.merged and self.merged.errors)
 
     @property
     def tally(self) -> str:
@@ -66,14 +83,15 @@ class Summary(BaseModel):
         with replacing(self.output / JSON_FILE) as draft:
             draft.write_text(self.model_dump_json(indent=1), encoding="utf-8")
         of_job = ("job", "source", "folder", "status", "attempts", "seconds")
-        rows: list[list[object]] = [[*of_job, "object", "gaussians", "confidence", "note", "error"]]
-        for job in self.jobs:
-            for each in job.objects or [ObjectResult(name="")]:
-                notes = " ".join(filter(None, [each.note, *job.notes]))
-                errors = " ".join(filter(None, [each.error, *job.errors]))
-                rows.append(
-                    [*(getattr(job, key) for key in of_job), each.name, each.gaussians, each.confidence, notes, errors]
-                )
+        rows: list[list[object]] = [[*of_job, "object", "gaussians", "confidence", "note", "error", "category"]]
+        rest = [
+            (job, each) for job in self.jobs for each in job.objects or [ObjectResult(name="")] if not each.doubtful
+        ]
+        for job, each in self.doubtful + rest:
+            notes = " ".join(filter(None, [each.note, *job.notes]))
+            errors = " ".join(filter(None, [each.error, *job.errors]))
+            figures = each.name, each.gaussians, each.confidence, notes, errors, each.category
+            rows.append([*(getattr(job, key) for key in of_job), *figures])
         write_csv(self.output / CSV_FILE, rows)
 
 
@@ -114,7 +132,7 @@ class Task(BaseModel):
     cpus: int = 1
     working_folder: Path  # with `import_path`, where the caller's plug-ins and weights are found
     import_path: list[str]
-    misspelt: dict[str, Path] = {}  # objects that may be this job's, with the missing source that their row gives
+    misspelt: dict[str, str] = {}  # objects that may be this job's, with the missing source that their row gives
 
     @property
     def folder(self) -> Path:
@@ -122,7 +140,8 @@ class Task(BaseModel):
 
     @property
     def source_is_scene(self) -> bool:
-        return os.path.isfile(self.job.source / MANIFEST)  # noqa: PTH113 (pathlib raises without access)
+        is_scene = os.path.isfile(self.job.source / MANIFEST)  # noqa: PTH113 (pathlib raises without access)
+        return is_scene and len(self.job.sources) == 1
 
     @property
     def scene_folder(self) -> Path:
@@ -143,7 +162,7 @@ class Task(BaseModel):
         return gs.Scene.open(self.scene_folder, siglip=self.tools.siglip, **self.models(**more))
 
     def blank_result(self) -> JobResult:
-        return JobResult(job=self.job.job, source=str(self.job.source), folder=self.job.folder_name)
+        return JobResult(job=self.job.job, source=self.job.listed_sources, folder=self.job.folder_name)
 
     def failure(self, message: str, *, worth_retrying: bool) -> Outcome:
         result = self.blank_result()

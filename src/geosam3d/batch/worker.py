@@ -34,7 +34,7 @@ class Work:
     def run(self) -> Outcome:
         task, result = self._task, self._result
         with self._alone(result.errors.append), FileLock(task.folder / ".lock", timeout=PATIENCE):
-            ledger = Ledger.read(task)
+            ledger = Ledger.read(task.folder)
             if parted := task.misspelt.keys() & ledger.objects.keys():  # its row may hold the scene's settings too
                 raise gs.GeoSamError(f"Nothing was changed. {misspelling(task, min(parted))}")
             update_scene(task, ledger, result, self._log)
@@ -46,7 +46,7 @@ class Work:
             exported = scene_state(task, inputs)  # now, since the user may correct the scene while exports run
             self._export(selections, scene, ledger)
             ledger.settled, ledger.result = "" if result.problems else job_state(task, exported), result
-            ledger.write(task)
+            ledger.write(task.folder)
         result.status = "failed" if result.problems else "done" if result.redone else "skipped"
         return self._outcome
 
@@ -60,6 +60,7 @@ class Work:
             with self._alone(partial(setattr, entry, "error"), fatal=(ModelError,)):
                 found = selections[name] = update_object(name, scene, self._task, ledger, self._result)
                 entry.gaussians, entry.confidence = int(found.mask.sum()), round(found.confidence, 3)
+                entry.category, entry.doubtful = found.category_as(name), bool(found.doubt)
                 entry.note = found.doubt if ledger.wrote(name, found) else "It is kept as it was saved by hand."
             self._result.objects.append(entry)
         if not self._result.problems:  # a failed object may be the new name of one that left

@@ -23,6 +23,10 @@ def batch(
     export: Annotated[
         list[str] | None, Option(metavar="KIND[=PATH]", help="An export for captures that list none; repeat for more.")
     ] = None,
+    merge: Annotated[
+        list[str] | None,
+        Option(metavar="KIND[=NAME]", help="End with one training set of all the jobs, and a sheet to review it by."),
+    ] = None,
     preset: Annotated[Literal["draft", "default", "high"] | None, Option(help="For captures that give none.")] = None,
     jobs: Annotated[int | None, Option(min=1, help="Jobs at once. Default: 1, or on Ray all that fit.")] = None,
     cpus: Annotated[int | None, Option(min=1, help="Cores for each job. Default: its share, or on Ray 4.")] = None,
@@ -39,10 +43,12 @@ def batch(
 ) -> None:
     """Reconstruct, segment and export many captures. Run it again, and it does only what is left or has changed."""
     from geosam3d.batch import read_manifest, run_batch
+    from geosam3d.batch.merged import read_merge
 
     if check:
-        for job in read_manifest(manifest, preset=preset, exports=export or None):
-            print(job.described())
+        listed = read_manifest(manifest, preset=preset, exports=export or None)
+        sets = [f"merged {each.kind}: {each.path}" for each in read_merge(merge or (), listed)]
+        print(*(job.described() for job in listed), *sets, sep="\n")
         return
     try:
         with progress_bars() as listener:
@@ -51,6 +57,7 @@ def batch(
                 output,
                 preset=preset,
                 exports=export or None,
+                merge=merge or (),
                 jobs=jobs,
                 cpus=cpus,
                 ray=ray,
@@ -75,6 +82,10 @@ def _print_summary(summary: "Summary") -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
+    from geosam3d.batch.merged import FOLDER, REVIEW
+
+    for job, each in summary.doubtful:
+        print(f"Doubtful in {job.folder}: {each.name}, confidence {each.confidence:.2f}")
     numbers = (Column(title, justify="right") for title in ("objects", "exports", "attempts", "seconds"))
     table = Table(Column("job", overflow="fold"), "status", *numbers, box=None, pad_edge=False)
     for job in summary.jobs:
@@ -90,4 +101,10 @@ def _print_summary(summary: "Summary") -> None:
     for job in summary.jobs:
         for problem in job.problems:
             print(f"Error in {job.folder}: {problem}")
+    if merged := summary.merged:
+        for kind, lines in (("Note for", merged.notes), ("Error in", merged.errors)):
+            for line in lines:
+                print(f"{kind} the merged set: {line}")
+        for path in merged.outputs:
+            print(f"{'To review' if path == REVIEW else 'Merged set'}: {summary.output / FOLDER / path}")
     print(f"{summary.tally}. The results are in {summary.output}")

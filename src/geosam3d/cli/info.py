@@ -1,20 +1,24 @@
 """The commands that say what a scene holds."""
 
 import json
+from contextlib import suppress
 from dataclasses import asdict
 from itertools import zip_longest
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 import geosam3d as gs
 from geosam3d.cli.options import Device, Json, MaskModel, Operator, Overwrite, Remember, Sam, SceneFolder, Siglip
 from geosam3d.cli.progress import progress_bars
-from geosam3d.core.errors import InputError
+from geosam3d.core.errors import InputError, PromptError
 from geosam3d.core.names import check_category
 from geosam3d.core.progress import print_notices
 from geosam3d.io.atomic import check_free
+
+if TYPE_CHECKING:
+    from geosam3d.assets.coverage import Coverage
 
 
 def info(folder: SceneFolder, as_json: Json = False, device: Device = "cpu") -> None:
@@ -25,7 +29,7 @@ def info(folder: SceneFolder, as_json: Json = False, device: Device = "cpu") -> 
         return
     shown = {"source", "preset", "hold_out", "seconds", "mask_model", "operator"}
     summary = scene.store.manifest.model_dump(mode="json", include=shown)
-    objects = [{"name": name, "category": scene.category(name)} | _figures(scene.load(name)) for name in scene.objects]
+    objects = [_object_record(scene, name) for name in scene.objects]
     summary |= {"gaussians": len(scene.gaussians), "report": scene.report and asdict(scene.report), "objects": objects}
     print(json.dumps(summary, indent=1))
 
@@ -63,8 +67,23 @@ def describe(scene: "gs.Scene") -> str:
     return "\n".join(f"{key:<14}{value}" for key, value in rows)
 
 
+def _object_record(scene: "gs.Scene", name: str) -> dict[str, object]:
+    selection = scene.load(name)
+    observed = _observed(scene, selection)
+    seen = {"observed": observed and observed.share, "side_to_film": observed and observed.side}
+    return {"name": name, "category": selection.category_as(name)} | _figures(selection) | seen
+
+
 def _described_object(scene: "gs.Scene", name: str) -> str:
-    return f"{name} ({scene.load(name).mask.sum():,}), category {scene.category(name)}"
+    selection = scene.load(name)
+    about = f"{name} ({selection.mask.sum():,}), category {selection.category_as(name)}."
+    return f"{about} {_observed(scene, selection) or ''}".rstrip()
+
+
+def _observed(scene: "gs.Scene", selection: gs.Selection) -> "Coverage | None":
+    with suppress(PromptError):  # an empty object has no surface
+        return scene.export.observed(selection)
+    return None
 
 
 def inventory(

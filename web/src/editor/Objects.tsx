@@ -1,6 +1,6 @@
 import { Expand, Plus, Shrink, Trash2 } from "lucide-preact";
 import { useEffect, useState } from "preact/hooks";
-import { sceneUrl, type Api } from "../api";
+import { answer, client, sceneUrl, type Api } from "../api";
 import { Choice, IconButton, percent } from "../ui/controls";
 import type { Session } from "./session";
 
@@ -14,6 +14,22 @@ export function Thumbnail({ session, mask }: { session: Session; mask: string })
     return () => void (current = false);
   }, [session, mask]);
   return <img class="thumbnail" src={source} alt="" loading="lazy" />;
+}
+
+/** How much of the object was filmed. It is a hint, so it waits for the outline and keeps quiet if it fails. */
+function Observed({ session, mask }: { session: Session; mask: string }) {
+  const [sentence, setSentence] = useState<string | null>();
+  useEffect(() => {
+    let current = true;
+    const params = { path: { scene: session.id, key: mask } };
+    void session
+      .outlined()
+      .then(() => (current ? answer(client.GET("/api/scenes/{scene}/masks/{key}/observed", { params })) : null))
+      .catch(() => null)
+      .then((observed) => current && setSentence(observed?.sentence));
+    return () => void (current = false);
+  }, [session, mask]);
+  return sentence ? <small class="observed">{sentence}</small> : null;
 }
 
 export function Objects({ session }: { session: Session }) {
@@ -138,6 +154,7 @@ function Chosen({ session, object }: { session: Session; object: Api["ObjectInfo
           onClick={() => session.adjust("delete")}
         />
       </div>
+      <Observed session={session} mask={object.key} />
       {object.doubt && <p class="note warning">{object.doubt}</p>}
     </li>
   );

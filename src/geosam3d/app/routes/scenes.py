@@ -17,6 +17,7 @@ from geosam3d.app.schema import (
     EditRequest,
     ExportRequest,
     Objects,
+    Observed,
     OutlinePath,
     Recolor,
     Rename,
@@ -80,6 +81,13 @@ def outline(key: str, frame: int, workspace: TheWorkspace, response: Response) -
 @router.get("/masks/{key}/thumbnail", response_class=Response)
 def thumbnail(key: str, workspace: TheWorkspace) -> Response:
     return Response(pictures.thumbnail(workspace.scene, workspace.selection(key)), 200, _FOLLOWS_KEY, "image/png")
+
+
+@router.get("/masks/{key}/observed")
+def observed(key: str, workspace: TheWorkspace, response: Response) -> Observed:
+    response.headers.update(_FOLLOWS_KEY)
+    coverage = workspace.scene.export.observed(workspace.selection(key))
+    return Observed(sentence=str(coverage) if coverage else None)
 
 
 @router.get("/masks/{key}/values/{kind}", response_class=Response)
