@@ -19,10 +19,10 @@ SPECK = 0.002  # share of a mask, under which a piece of it is noise too
 SNAP_STEP = 0.6  # rendered pixels; the steps before it leave little to do
 FLOW_PATCH = 16  # rendered pixels
 MIN_FLOW_SIDE = 64  # under this, a picture has too few patches to match
-WORK_PIXELS = 100 * 100  # of the window in which colours are weighed, whatever the object's size
+WORK_PIXELS = 112 * 112  # of the window in which colours are weighed, whatever the object's size
 BINS = 16  # for each colour channel
 CONTRAST = 8.0  # levels of colour that stop the smoothing
-TRUST = 0.8  # in the correction. The rest keeps parts that are too thin for its window
+CRISP, VAGUE = 1.5, 5.0  # widths of a rendered edge, in its pixels, at which colours have no say and all the say
 # As shares of the object's size, which is the root of its area:
 MARGIN = 0.2
 REACH = 0.15
@@ -115,7 +115,15 @@ def _corrected(share: Array, photo: Array, size: float) -> Array:
     odds = prior / (1 - prior) * (on / off)[bins]
     reach = max(1.0, REACH * size * work[0] / width)
     smooth = smooth_within_edges((odds / (1 + odds))[..., None], planes.transpose(1, 2, 0), reach, CONTRAST)[..., 0]
-    return np.asarray((1 - TRUST) * share + TRUST * cv2.resize(smooth, (width, height)))
+    trust = float(np.interp(_edge_width(share), (CRISP, VAGUE), (0, 1)))
+    return np.asarray((1 - trust) * share + trust * cv2.resize(smooth, (width, height)))
+
+
+def _edge_width(share: Array) -> float:
+    """Gaussians that have found the object's surface give it a crisp edge."""
+    inside = (share > 0.5).view(np.uint8)
+    rim = np.count_nonzero(inside - cv2.erode(inside, np.ones((3, 3), np.uint8)))
+    return float(np.count_nonzero(np.abs(share - 0.5) < 0.35) / (rim or 1))
 
 
 def _histogram(bins: Array, weights: Array) -> Array:
