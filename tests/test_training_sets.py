@@ -257,6 +257,18 @@ def test_an_object_that_never_looks_as_it_was_fitted_is_not_taken_for_hidden(roo
     assert iou(outline.mask(640, 480), (shots[1].picture == HAND).all(-1)) > 0.9
 
 
+def test_a_few_stray_gaussians_do_not_stretch_a_box(room):
+    mug, ball = room.true["mug"], room.true["ball"].mask
+    strays = np.zeros_like(ball)
+    nearest = np.argsort(np.where(ball, room.scene.camera(26).project(room.scene.gaussians.means)[1], np.inf))
+    strays[nearest[:20]] = True
+    assert room.scene.render_mask(room.selection(strays), 26).sum() > 30
+    (_, (clean,)), (_, (stray,)) = (
+        [*room.export.masks(each, stride=26)][1] for each in (mug, mug | room.selection(strays))
+    )
+    assert stray.box == clean.box
+
+
 def test_masks_follow_the_photo_where_its_pose_has_slipped(room):
     camera, mug = room.scene.camera(26), room.true["mug"]
     slipped = replace(camera, cx=camera.cx + 6, cy=camera.cy - 4)

@@ -17,7 +17,7 @@ from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.parallel import WORKERS, parallel_map
 from geosam3d.core.progress import Listener, Notice, Progress, Stage
 from geosam3d.export.refinement import Box, Refiner
-from geosam3d.export.request import Named
+from geosam3d.export.request import Named, SceneObjects
 from geosam3d.recon.capture import Capture
 from geosam3d.render import Rendering, rasterize
 from geosam3d.render.motion import moving_patches
@@ -156,4 +156,6 @@ def tracer_of(capture: Capture, named: Named) -> Tracer:
         cameras = capture.spread_cameras(WITNESSES)
         return (Shot(frame, picture, cameras[frame]) for frame, picture in capture.pictures(cameras))
 
-    return Tracer(capture.gaussians, {name: each.mask for name, each in named.items()}, capture.device, witnesses)
+    objects = SceneObjects(capture)  # whose masks lack the distant crumbs that would stretch a box across the frame
+    masks = {name: objects.subject(each, False).valid_mask for name, each in named.items()}
+    return Tracer(capture.gaussians, masks, capture.device, witnesses)

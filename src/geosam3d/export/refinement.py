@@ -22,7 +22,7 @@ MIN_FLOW_SIDE = 64  # under this, a picture has too few patches to match
 WORK_PIXELS = 112 * 112  # of the window in which colours are weighed, whatever the object's size
 BINS = 16  # for each colour channel
 CONTRAST = 8.0  # levels of colour that stop the smoothing
-CRISP, VAGUE = 1.5, 5.0  # widths of a rendered edge, in its pixels, at which colours have no say and all the say
+CRISP, VAGUE = 1.25, 4.5  # widths of a rendered edge, in its pixels, at which colours have no say and all the say
 # As shares of the object's size, which is the root of its area:
 MARGIN = 0.2
 REACH = 0.15
