@@ -59,7 +59,8 @@ class Indexer:
     @cached_property
     def cameras(self) -> dict[int, Camera]:
         """Of the frames that the mask model surveys."""
-        count = preset_named(self.capture.store.manifest.preset).mask_views
+        manifest = self.capture.store.manifest
+        count = preset_named(manifest.preset).grown_to(manifest.report.keyframes if manifest.report else 0).mask_views
         return self.capture.spread_cameras(count, self.outliner.frames)
 
     @cached_property

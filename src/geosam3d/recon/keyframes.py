@@ -1,14 +1,21 @@
 """Keyframes as the dense stages see them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import islice
+from typing import Any
 
 import cv2
 import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
+from geosam3d.geometry.neighbours import KDTree
+from geosam3d.geometry.samples import farthest_points
 from geosam3d.io.footage import Footage
 from geosam3d.recon.poses import Poses
+from geosam3d.recon.sfm.frame_choice import is_held_out
 
 MIN_USED = 0.3  # of a picture: for less, its pixels are not multiplied further
 
@@ -26,22 +33,51 @@ class Keyframe:
     def usable_in(self, camera: Camera) -> Array:
         """(H, W) uint8 through `camera`, at this pose: 1 where the whole pixel shows the scene."""
         if self.usable is None:
-            return np.ones((camera.height, camera.width), np.uint8)
+            return _everything(camera.height, camera.width)
         lens = self.camera.resized(camera.width, camera.height)
         return resample(
             (shrink(self.usable.astype(np.float32), lens) > 0.99).astype(np.uint8), lens, camera, cv2.INTER_NEAREST
         )
 
 
-def load_keyframes(footage: Footage, poses: Poses, pixels: int) -> list[Keyframe]:
-    """The keyframes, each with about `pixels` pixels at most in the box round its usable ones. The others are black."""
+@lru_cache(8)
+def _everything(height: int, width: int) -> Array:
+    return np.ones((height, width), np.uint8)
+
+
+def load_keyframes(footage: Footage, poses: Poses, pixels: int, extras: Sequence[int] = ()) -> list[Keyframe]:
+    """The keyframes and then `extras`, with about `pixels` pixels at most in the box round the usable ones.
+
+    The other pixels are black.
+    """
     shares = [mask.any(0).mean() * mask.any(1).mean() for mask in poses.usable.values()]
     pixels = round(pixels / max([MIN_USED, *shares] if len(shares) == len(poses.keyframes) else [1]))
-    views = [
-        Keyframe(frame, poses.cameras[frame].within(pixels), image, poses.seen[frame], poses.usable.get(frame))
-        for frame, image in footage.read(poses.keyframes, pixels)
+    views = {}
+    for frame, image in footage.read([*poses.keyframes, *extras], pixels):
+        usable = poses.usable.get(frame if frame in poses.seen else poses.keyframes[0])
+        view = Keyframe(
+            frame, poses.cameras[frame].within(pixels), image, poses.seen.get(frame, np.empty(0, int)), usable
+        )
+        views[frame] = view if usable is None else replace(view, image=image * view.usable_in(view.camera)[..., None])
+    return [views[frame] for frame in (*poses.keyframes, *extras)]
+
+
+def frames_between(poses: Poses, hold_out: int, count: int) -> list[int]:
+    """Up to `count` further frames, where the keyframes leave the widest gaps. Depths should be about 1."""
+    masks = list(poses.usable.values())
+    if masks and not (len(masks) == len(poses.keyframes) and all(np.array_equal(masks[0], mask) for mask in masks)):
+        return []  # each would need a mask of its own
+    frames = [
+        frame for frame in poses.cameras if frame not in poses.seen and not is_held_out(np.array(frame), hold_out)
     ]
-    return [replace(view, image=view.image * view.usable_in(view.camera)[..., None]) for view in views]
+    if not frames:
+        return []
+    others, keyframes = (
+        np.array([[*poses.cameras[frame].position, *poses.cameras[frame].rotation[2]] for frame in some])
+        for some in (frames, poses.keyframes)
+    )
+    farthest = islice(farthest_points(others, KDTree(keyframes).query(others)[0]), min(count, len(frames)))
+    return [frames[row] for row, gap in farthest if gap > 0]
 
 
 def shrink(image: Array, camera: Camera) -> Array:
@@ -51,12 +87,20 @@ def shrink(image: Array, camera: Camera) -> Array:
 
 def resample(image: Array, source: Camera, target: Camera, interpolation: int = cv2.INTER_LINEAR) -> Array:
     """Redraw an image for another lens or pixel grid at the same pose."""
-    if not any(source.distortion + target.distortion):
+    if source.distortion == target.distortion:
         exact = cv2.INTER_NEAREST_EXACT if interpolation == cv2.INTER_NEAREST else interpolation
         return cv2.resize(image, (target.width, target.height), interpolation=exact)
-    pixels, _ = source.project(target.unproject(np.ones((target.height, target.width))))
-    x, y = np.moveaxis(pixels - 0.5, -1, 0).astype(np.float32)
+    x, y = _pixel_map(
+        *((each.width, each.height, each.fx, each.fy, each.cx, each.cy, each.distortion) for each in (source, target))
+    )
     return cv2.remap(image, x, y, interpolation, borderMode=cv2.BORDER_REPLICATE)
+
+
+@lru_cache(8)
+def _pixel_map(*lenses: tuple[Any, ...]) -> Array:
+    """(2, H, W): where each pixel of the second lens lies in the first. Most keyframes share a lens."""
+    source, target = (replace(Camera(*lens[:-1]), distortion=lens[-1]) for lens in lenses)
+    return np.ascontiguousarray(np.moveaxis(source.project(target.rays())[0] - 0.5, -1, 0), np.float32)
 
 
 def choose_partners(views: list[Keyframe], points: Array, count: int) -> list[list[int]]:

@@ -1,7 +1,7 @@
 """Footage to fitted Gaussians, stage by stage."""
 
 from dataclasses import fields, replace
-from functools import cache, partial
+from functools import partial
 from operator import itemgetter
 
 import numpy as np
@@ -19,15 +19,16 @@ from geosam3d.models import DepthPrior
 from geosam3d.recon.fit.exposure import Exposure
 from geosam3d.recon.fit.seeds import seed_gaussians
 from geosam3d.recon.fit.train import fit_gaussians
-from geosam3d.recon.keyframes import Keyframe, load_keyframes
+from geosam3d.recon.keyframes import frames_between, load_keyframes
 from geosam3d.recon.poses import Poses, estimate_poses
 from geosam3d.recon.presets import PRESETS
-from geosam3d.recon.quality import check_coverage, judge
+from geosam3d.recon.quality import check_coverage, judge, share_in_motion
 from geosam3d.recon.result import Reconstruction, check_scale
 from geosam3d.recon.sfm.given_poses import adopt_poses
 from geosam3d.recon.stereo.depth import CONFIRMED, DepthMap, estimate_depth
 
 MAX_OFFSET = 4000  # median depths from the origin, where float32 still resolves a fraction of a pixel
+EXTRAS = 2  # further frames that are fitted, for each keyframe of the preset
 _MAPS = [field.name for field in fields(DepthMap)[1:]]
 
 
@@ -58,35 +59,47 @@ def fit_scene(
         cameras = {frame: world.camera(camera) for frame, camera in kept.cameras.items()}
         poses = replace(kept, cameras=cameras, points=world.points(kept.points))
 
-    @cache
-    def views() -> list[Keyframe]:
-        return load_keyframes(footage, poses, budget.pixels)
+    budget = budget.grown_to(len(poses.keyframes))
+    frames = load_keyframes(footage, poses, budget.pixels, frames_between(poses, hold_out, EXTRAS * budget.keyframes))
+    views, extras = frames[: len(poses.keyframes)], frames[len(poses.keyframes) :]
 
     def find_depth() -> Arrays:
         maps = estimate_depth(
-            views(), poses.points, max(view.image[..., 0].size for view in views()) // 4, depth_prior, listener
+            views,
+            poses.points,
+            max(view.image[..., 0].size for view in views) // 4,
+            depth_prior,
+            listener,
+            budget.keyframes,
         )
         return {f"{name}{index}": getattr(each, name) for index, each in enumerate(maps) for name in _MAPS}
 
     stored = build_folder.stage("depth", recipe, find_depth)
     depths = [
         DepthMap(view.camera.resized(*stored[f"depth{index}"].shape[::-1]), *(stored[f"{n}{index}"] for n in _MAPS))
-        for index, view in enumerate(views())
+        for index, view in enumerate(views)
     ]
     coverage = float(np.mean([(each.trust >= CONFIRMED).sum() / max(1, each.usable.sum()) for each in depths]))
     check_coverage(coverage)
 
     def fit() -> Arrays:
-        seeds = seed_gaussians(views(), depths, budget.sh_degree, device)
+        seeds = seed_gaussians(views, depths, budget.sh_degree, device)
         fitted = fit_gaussians(
-            seeds, views(), depths, steps=budget.steps, budget=budget.gaussians, device=device, listener=listener
+            seeds,
+            views,
+            depths,
+            extras=extras,
+            steps=budget.steps,
+            budget=budget.gaussians,
+            device=device,
+            listener=listener,
         )
         columns = {name: getattr(fitted.gaussians, name) for name in COLUMNS}
         return columns | {name: getattr(fitted, name) for name in ("gains", "grids", "psnr", "moving")}
 
     fitted = build_folder.stage("fitting", recipe, fit)
     gaussians = Gaussians(*itemgetter(*COLUMNS)(fitted))
-    report = judge(poses, coverage, float(fitted["psnr"].mean()), float((fitted["moving"] > 0.002).mean()))
+    report = judge(poses, coverage, float(fitted["psnr"].mean()), share_in_motion(fitted["moving"]))
 
     exposure = Exposure(np.array(poses.keyframes), fitted["gains"], fitted["grids"])
     gaussians = world.inverse.gaussians(gaussians) if source.given else gaussians

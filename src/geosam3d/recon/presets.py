@@ -1,6 +1,6 @@
 """How much work a reconstruction gets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from geosam3d.core.errors import InputError
 
@@ -13,6 +13,13 @@ class Preset:
     gaussians: int
     sh_degree: int
     mask_views: int  # keyframes that SAM looks at
+
+    def grown_to(self, keyframes: int) -> "Preset":
+        """For a scene so large that it has more keyframes than this preset: as much more of all the work."""
+        growth = max(1, keyframes / self.keyframes)
+        return replace(
+            self, **{name: round(growth * getattr(self, name)) for name in ("steps", "gaussians", "mask_views")}
+        )
 
 
 PRESETS = {

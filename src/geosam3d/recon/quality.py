@@ -2,12 +2,20 @@
 
 import numpy as np
 
+from geosam3d.core.arrays import Array
 from geosam3d.core.errors import CaptureError
 from geosam3d.core.report import QualityReport
 from geosam3d.recon.poses import Poses
 
 MIN_COVERAGE, MIN_PSNR = 0.1, 15.0
+MIN_MOVING = 0.005  # of a picture
+MOTION = 0.15  # of the keyframes. In fewer, it is more likely a still thing that was fitted badly
 _STEADILY = "Film again in good light, walking slowly round the subject."
+
+
+def share_in_motion(moving: Array) -> float:
+    """The share of the keyframes in which something moved, from the share of each that did."""
+    return float((moving > MIN_MOVING).mean())
 
 
 def check_coverage(coverage: float) -> None:
@@ -33,7 +41,7 @@ def judge(poses: Poses, coverage: float, psnr: float, moving: float) -> QualityR
         "The frames are blurred. Move more slowly, or add light.": poses.blur > 0.75,
         "The scene fits the frames poorly. Avoid zooming, screens, mirrors and changing light.": psnr < 23,
         "Much of the depth is guessed. Film each surface from more places, with more overlap.": coverage < 0.5,
-        "Something moved while you filmed, and was left out. What it hid may be rough.": moving > 0.15,
+        "Something moved while you filmed, and was left out. What it hid may be rough.": moving > MOTION,
     }
     return QualityReport(
         frames_total=poses.frames_total,

@@ -1,4 +1,8 @@
-"""What moved through a frame, and so is no part of the still scene."""
+"""What moved through a frame, and so is no part of the still scene.
+
+A thing in front of the scene has an outline of its own: a sharp edge in the photo that the rendering lacks. Gloss,
+shadows and blur fade out without one, and the edges of a screen or of a badly fitted part are in the rendering too.
+"""
 
 import cv2
 import numpy as np
@@ -6,21 +10,48 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.render import Rendering
 
+PIXELS = 200 * 150  # at which the two are compared
+STEP = 0.08  # the least change of colour that counts, of 1
+MIN_AREA, MAX_HIGHLIGHT = 0.001, 0.012  # of the picture
+WHITE = 0.65  # in every channel
+MIN_OUTLINE = 0.6  # the share of a patch's rim that must be an edge in the photo alone
+_WINDOW = np.ones((3, 3), np.uint8)
+
 
 def moving_patches(view: Rendering, picture: Array) -> Array:
-    """At the rendering's size, numbered from 1: patches of the photo that the still scene explains at no exposure."""
-    size = max(1, view.camera.width // 3), max(1, view.camera.height // 3)
+    """At the rendering's size, numbered from 1: outlined patches of the photo that no exposure explains."""
+    small = view.camera.within(min(PIXELS, view.alpha.size // 4))
 
     def shrunk(image: Array) -> Array:
-        return cv2.resize(cv2.blur(image, (3, 3)), size)  # INTER_AREA is slow where the ratio is not whole
+        return cv2.resize(cv2.blur(image, (3, 3)), (small.width, small.height))  # INTER_AREA is slow at odd ratios
 
     *colour, alpha = (shrunk(view.planes[at]) for at in (0, 1, 2, 4))
     shown = cv2.merge([each / np.maximum(alpha, 0.5) for each in colour])
     photo = shrunk(cv2.resize(picture, view.alpha.shape[::-1])) / np.float32(255)
     gain = np.median((photo[::4, ::4] + 0.02) / (shown[::4, ::4] + 0.02), axis=(0, 1))
-    window = np.ones((3, 3), np.uint8)  # forgives a small shift
-    low, high = 0.8 * gain * cv2.erode(shown, window), 1.25 * gain * cv2.dilate(shown, window)
-    excess = cv2.split(np.maximum(np.minimum(low, 1) - photo, photo - high))
-    wrong = (np.maximum.reduce(excess) > 0.08) & (alpha > 0.5)
-    patches = cv2.dilate(cv2.morphologyEx(wrong.view(np.uint8), cv2.MORPH_OPEN, window), window)
-    return cv2.resize(cv2.connectedComponents(patches)[1], view.alpha.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    shown = np.minimum(shown * gain, 1)
+    low, high = 0.8 * cv2.erode(shown, _WINDOW), 1.25 * cv2.dilate(shown, _WINDOW)  # forgives a small shift
+    wrong = (_strongest(np.maximum(low - photo, photo - high)) > STEP) & (alpha > 0.5)
+    core = cv2.morphologyEx(wrong.view(np.uint8), cv2.MORPH_OPEN, _WINDOW)
+    grown = cv2.dilate(core, _WINDOW)
+    count, patches = cv2.connectedComponents(grown)
+    photo_edges, shown_edges = (
+        _strongest(cv2.morphologyEx(each, cv2.MORPH_GRADIENT, _WINDOW)) for each in (photo, shown)
+    )
+    own_edge = cv2.dilate((photo_edges > 1.5 * shown_edges + 1.5 * STEP).view(np.uint8), _WINDOW)
+    rim = grown > core
+    outlined = np.bincount(patches[rim], own_edge[rim], count) / (np.bincount(patches[rim], minlength=count) + 1)
+    areas = np.bincount(patches[core > 0], minlength=count) / core.size
+    glare = np.bincount(
+        patches[(core > 0) & ((photo - shown).min(-1) > -STEP) & (photo.min(-1) > WHITE)], minlength=count
+    )
+    is_highlight = (glare / core.size > areas / 3) & (areas < MAX_HIGHLIGHT)  # which may well have a sharp edge
+    moving = (outlined > MIN_OUTLINE) & (areas > MIN_AREA) & ~is_highlight
+    numbers = (np.cumsum(moving) * moving).astype(np.int32)
+    return cv2.resize(
+        numbers.take(np.asarray(patches, np.intp)), view.alpha.shape[::-1], interpolation=cv2.INTER_NEAREST
+    )
+
+
+def _strongest(channels: Array) -> Array:
+    return np.asarray(np.maximum.reduce(cv2.split(channels)))

@@ -6,13 +6,17 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.buffers import recycled
 from geosam3d.core.parallel import kernel, parallel_ranges
-from geosam3d.recon.keyframes import Keyframe, resample, shrink
+from geosam3d.recon.fit.exposure import GRID, gain_grid
+from geosam3d.recon.keyframes import Keyframe, shrink
 from geosam3d.recon.stereo.depth import MEASURED, DepthMap
 from geosam3d.render import Gradients, Rendering
+from geosam3d.render.motion import moving_patches
 from geosam3d.render.project import DEPTH, LOG_SCALES, MEANS, OPACITY, OPACITY_LOGIT, X, Y
 
 F = np.float32
 KNEE = F(0.04)  # colour errors beyond this pull no harder
+MAX_MEASURED = 0.25  # of a patch that moves: the share whose depth stereo may have measured
+LOCAL_EXPOSURE = F(0.7)  # how much of a local difference in brightness is put down to the camera
 COVER = F(0.3)  # the cost of a pixel that is left uncovered
 # Costs, for each square pixel that a Gaussian covers:
 SIZE = F(0.003)  # of its extent, which also keeps overdraw and so the time of a step down
@@ -22,56 +26,81 @@ ANCHOR = F(3)  # of its distance from the depth map
 
 
 class Target:
-    """What one keyframe asks of the Gaussians, at one size."""
+    """What one frame asks of the Gaussians, at one size. A frame that is no keyframe has no depth map."""
 
-    def __init__(self, view: Keyframe, depth_map: DepthMap, pixels: int) -> None:
+    def __init__(self, view: Keyframe, depth_map: DepthMap | None, pixels: int) -> None:
         self.camera = view.camera.within(pixels)
-        self.colour = np.ascontiguousarray(shrink(view.image, self.camera).transpose(2, 0, 1))
-        # Stereo fattens things: just inside an outline, its depth may belong to what lies behind.
-        rim = cv2.dilate(depth_map.depth, np.ones((5, 5), np.uint8)) > 1.1 * cv2.medianBlur(depth_map.depth, 3)
-        self.inverse_depth, self.trust, self.rim = (
-            resample(each, depth_map.camera, self.camera, cv2.INTER_NEAREST)
-            for each in (1 / depth_map.depth, depth_map.trust * ~rim, rim.astype(np.uint8))
+        self.image = (
+            view.image
+            if view.image.size <= 3 * self.camera.width * self.camera.height
+            else shrink(view.image, self.camera)
         )
+        self._maps: tuple[Array, ...] = np.ones((1, 1), F), *np.zeros((2, 1, 1), np.uint8)
+        if depth_map:
+            # Stereo fattens things: just inside an outline, its depth may belong to what lies behind.
+            rim = cv2.dilate(depth_map.depth, np.ones((5, 5), np.uint8)) > 1.1 * cv2.medianBlur(depth_map.depth, 3)
+            self._maps = 1 / depth_map.depth, depth_map.trust * ~rim, rim.astype(np.uint8)
         self.usable = view.usable_in(self.camera)
         self.still: Array = self.usable  # also 0 where something moved through the picture
         self.gain = np.ones(3, np.float32)  # this frame's exposure
+        self.grid = np.ones((*GRID, 3), np.float32)  # and its local exposure, on top of that
+
+    @property
+    def moving(self) -> float:
+        """The share of the picture that is ignored as moving."""
+        return 1 - cv2.countNonZero(self.still) / max(1, cv2.countNonZero(self.usable))
+
+    def maps(self) -> list[Array]:
+        """Inverse depth, trust and outlines, each (H, W). They are kept small, since there may be hundreds."""
+        return [cv2.resize(each, self.usable.shape[::-1], interpolation=cv2.INTER_NEAREST) for each in self._maps]
 
     def match_exposure(self, planes: Array) -> None:
-        """Set the gain that takes the rendering's colours to the photo's."""
-        sample = np.s_[..., ::8, ::8]
-        shown, photo = planes[:3][sample] + 1e-3, self.colour[sample] / F(255) + 1e-3
-        usable = (planes[4][sample] > 0.9) & (self.still[sample] > 0)
-        weights = usable / (0.02 + np.abs(shown * self.gain[:, None, None] - photo).max(0))
-        self.gain = ((photo * weights).sum((1, 2)) + 1) / ((shown * weights).sum((1, 2)) + 1)
-
-    def gradient(self, planes: Array, depth_weight: float) -> Array:
-        """The loss's gradient by `Rendering.planes`."""
-        grads = recycled(*planes.shape)
-        images = self.colour, self.inverse_depth, self.trust, self.still, self.usable
-        parallel_ranges(
-            _gradient,
-            planes.shape[1],
-            planes,
-            *images,
-            self.gain,
-            F(depth_weight),
-            grads,
+        """Set the gains that take the rendering's colours to the photo's."""
+        sample = np.s_[..., 4::8, 4::8]
+        shown, photo = (
+            each.transpose(1, 2, 0) + F(1e-3)
+            for each in (planes[:3][sample], self.image.transpose(2, 0, 1)[sample] / F(255))
         )
-        return grads
+        usable = (planes[4][sample] > 0.9) & (self.still[sample] > 0)
+        for _ in range(2):
+            errors = np.abs(shown * self.gain * cv2.resize(self.grid, usable.shape[::-1]) - photo).max(-1)
+            weights = usable / (1 + 50 * errors)
+            self.gain = (np.einsum("yxc,yx", photo, weights) + 0.02) / (np.einsum("yxc,yx", shown, weights) + 0.02)
+            self.grid = gain_grid(shown * self.gain, photo, weights) ** LOCAL_EXPOSURE
 
-    def residual(self, planes: Array) -> Array:
-        """(3, H, W): the rendering less the photo."""
-        return np.asarray(planes[:3] * self.gain[:, None, None] - self.colour / F(255))
+    def gains(self) -> Array:
+        """(3, H, W)."""
+        gains = recycled(3, *self.usable.shape)
+        for plane, grid in zip(gains, (self.grid * self.gain).transpose(2, 0, 1), strict=True):
+            cv2.resize(np.ascontiguousarray(grid), plane.shape[::-1], plane)
+        return gains
 
-    def mask_motion(self, planes: Array) -> None:
-        """Ignore large patches that the other views cannot explain and stereo could not measure."""
-        residual = self.residual(planes)
-        highlight = residual.max(0) < -0.05
-        wrong = (np.abs(residual).max(0) > 0.15) & (planes[4] > 0.5) & ~highlight & (self.usable > 0)
-        size = max(3, round(0.03 * self.still.size**0.5))
-        patches = cv2.blur((wrong & (self.trust < MEASURED)).astype(np.float32), (size, size)) > 0.85
-        self.still = self.usable * (cv2.dilate(patches.astype(np.uint8), np.ones((2 * size, 2 * size), np.uint8)) == 0)
+    def gradients(self, view: Rendering, depth_weight: float) -> Gradients:
+        """Of the loss and the priors."""
+        planes, (inverse_depth, trust, rim) = view.planes, self.maps()
+        by_plane = recycled(*planes.shape)
+        images = np.stack(cv2.split(self.image)), inverse_depth, trust, self.still, self.usable, self.gains()
+        parallel_ranges(_gradient, planes.shape[1], planes, *images, F(depth_weight), by_plane)
+        gradients, camera, gaussians = view.backward(by_plane), view.camera, view.gaussians
+        shapes = view.rows, view.splats, gaussians.means, gaussians.scales, camera.position.astype(F), F(camera.fx)
+        parallel_ranges(_add_priors, len(view.rows), *shapes, inverse_depth, trust, rim, gradients.packed)
+        return gradients
+
+    def mask_motion(self, view: Rendering) -> None:
+        """Ignore what passed in front of the scene. What stereo could measure stood still, and is yet to be fitted."""
+        patches = moving_patches(view, self.image) * self.usable
+        self.still = self.usable
+        if patches.any():
+            measured = np.bincount(patches.ravel(), self.maps()[1].ravel() == MEASURED) / (
+                np.bincount(patches.ravel()) + 1
+            )
+            moving = ((patches > 0) & (measured < MAX_MEASURED)[patches]).view(np.uint8)
+            self.still = self.usable * (cv2.dilate(moving, np.ones((7, 7), np.uint8)) == 0)
+
+    def psnr(self, view: Rendering) -> float:
+        """In dB, where nothing moved."""
+        errors = (np.minimum(view.planes[:3] * self.gains(), 1) - self.image.transpose(2, 0, 1) / F(255)) ** 2
+        return float(-10 * np.log10((errors.mean(0) * self.still).sum() / max(1, int(self.still.sum())) + 1e-10))
 
 
 @kernel
@@ -93,9 +122,14 @@ def _gradient(
     for row in range(start, stop):
         counts = still[row]
         for channel in range(3):
-            shown, photo, out, scale = planes[channel, row], colour[channel, row], grads[channel, row], gain[channel]
+            shown, photo, out, scale = (
+                planes[channel, row],
+                colour[channel, row],
+                grads[channel, row],
+                gain[channel, row],
+            )
             for x in range(width):
-                error = shown[x] * scale - F(photo[x]) * F(1 / 255)
+                error = shown[x] * scale[x] - F(photo[x]) * F(1 / 255)
                 out[x] = F(counts[x]) * error / np.sqrt(error * error + KNEE * KNEE)
         depth, alpha, by_depth, by_alpha = planes[3, row], planes[4, row], grads[3, row], grads[4, row]
         inverse, trusted = inverse_depth[row], trust[row]
@@ -107,22 +141,8 @@ def _gradient(
             by_alpha[x] = -pull - COVER * F(usable[row, x]) * min((F(1) - alpha[x]) * F(10), F(1))
 
 
-def add_priors(view: Rendering, target: Target, gradients: Gradients) -> None:
-    """Add the priors' gradients to those of the Gaussians that show in `view`."""
-    camera, gaussians = view.camera, view.gaussians
-    arguments = view.rows, view.splats, gaussians.means, gaussians.scales, camera.position.astype(F), F(camera.fx)
-    maps = target.inverse_depth, target.trust, target.rim
-    parallel_ranges(
-        _add,
-        len(view.rows),
-        *arguments,
-        *maps,
-        gradients.packed,
-    )
-
-
 @kernel
-def _add(
+def _add_priors(
     start: int,
     stop: int,
     rows: Array,

@@ -1,8 +1,8 @@
 """Fitting Gaussians to the keyframes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 
 from geosam3d.core.arrays import Array
@@ -11,26 +11,26 @@ from geosam3d.core.parallel import parallel_map
 from geosam3d.core.progress import Listener, Progress, Snapshot, Stage, silent
 from geosam3d.recon.fit.adam import Adam, Rates
 from geosam3d.recon.fit.density import grounded, spatial_order, split
-from geosam3d.recon.fit.exposure import gain_grid
-from geosam3d.recon.fit.loss import Target, add_priors
+from geosam3d.recon.fit.loss import Target
 from geosam3d.recon.keyframes import Keyframe
+from geosam3d.recon.quality import MOTION, share_in_motion
 from geosam3d.recon.stereo.depth import DepthMap
-from geosam3d.render import rasterize
+from geosam3d.render import Rendering, rasterize
 from geosam3d.render.project import DEPTH, REACH_X, REACH_Y
 from geosam3d.render.rasterize import BLUR
 
 ROUNDS = 12  # Gaussians are added and removed between rounds
 COARSE_ROUNDS, GROWING_ROUNDS = 3, 8
-PRUNE_AFTER, FIND_MOTION_BEFORE = (1, 4, 7, 10), (1, COARSE_ROUNDS, 7)
+PRUNE_AFTER, FIND_MOTION_BEFORE = (1, 4, 7, 10), (COARSE_ROUNDS, 7)
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
     gaussians: Gaussians
-    gains: Array  # (views, 3) exposure
-    grids: Array  # (views, rows, columns, 3) local exposure
-    psnr: Array  # (views,) dB, where nothing moved
-    moving: Array  # (views,) share of the picture that was ignored as moving
+    gains: Array  # (keyframes, 3) exposure
+    grids: Array  # (keyframes, rows, columns, 3) local exposure
+    psnr: Array  # (keyframes,) dB, where nothing moved
+    moving: Array  # (keyframes,) share of the picture that was ignored as moving
 
 
 def train_step(
@@ -42,8 +42,7 @@ def train_step(
     """
     view = rasterize(optimiser.gaussians, target.camera, device=device, blur=blur)
     target.match_exposure(view.planes)
-    gradients = view.backward(target.gradient(view.planes, depth_weight=3 * 0.1**progress))
-    add_priors(view, target, gradients)
+    gradients = target.gradients(view, depth_weight=3 * 0.1**progress)
     optimiser.step(gradients, view.splats[:, DEPTH] / np.float32(target.camera.fx), _rates(progress))
     pull = np.sqrt(gradients.on_screen[:, 0] ** 2 + gradients.on_screen[:, 1] ** 2)
     return view.rows, pull * np.maximum(view.splats[:, REACH_X], view.splats[:, REACH_Y])
@@ -54,22 +53,31 @@ def fit_gaussians(
     views: list[Keyframe],
     depths: list[DepthMap],
     *,
+    extras: Sequence[Keyframe] = (),
     steps: int,
     budget: int,
     device: str = "cpu",
     listener: Listener = silent,
 ) -> Fit:
-    """Optimise for `steps` steps, splitting the most strained Gaussians until there are about `budget`."""
+    """Optimise for `steps` steps, splitting the most strained Gaussians until there are about `budget`.
+
+    `extras` are further frames, without depth. They show the scene from between the keyframes.
+    """
     rng, optimiser = np.random.default_rng(0), Adam(start[spatial_order(start.means)])
-    order = np.concatenate([rng.permutation(len(views)) for _ in range(steps // len(views) + 1)])
+    frames: list[tuple[Keyframe, DepthMap | None]] = [
+        *zip(views, depths, strict=True),
+        *((view, None) for view in extras),
+    ]
+    visits = np.concatenate([np.arange(len(views)), np.arange(len(frames))])  # keyframes count twice
+    order = np.concatenate([rng.permutation(visits) for _ in range(steps // len(visits) + 1)])
     pixels = max(view.camera.width * view.camera.height for view in views)
     targets: list[Target] = []
     for round_index in range(ROUNDS):
         coarse = round_index < COARSE_ROUNDS
         if round_index in (0, COARSE_ROUNDS):
-            targets = [Target(*pair, pixels // 4 if coarse else pixels) for pair in zip(views, depths, strict=True)]
+            targets = [Target(*pair, pixels // 4 if coarse else pixels) for pair in frames]
         if round_index in FIND_MOTION_BEFORE:
-            parallel_map(lambda target: _inspect(optimiser.gaussians, target, device), targets)
+            _mask_motion(optimiser.gaussians, targets[: len(views)], targets[len(views) :], device)
         listener(Snapshot(optimiser.gaussians[np.arange(len(optimiser.gaussians))]))
         strain = np.zeros(len(optimiser.gaussians), np.float32)
         for step in range(steps * round_index // ROUNDS, steps * (round_index + 1) // ROUNDS):
@@ -83,11 +91,12 @@ def fit_gaussians(
         if round_index < GROWING_ROUNDS:
             extra = np.clip((budget - len(strain)) // (GROWING_ROUNDS - round_index), 0, len(strain) // 3)
             optimiser.replace_rows(*split(optimiser.gaussians, np.argsort(-strain)[:extra]))
+    targets = targets[: len(views)]
     gaussians = _at_typical_exposure(optimiser.gaussians, targets)
-    judged = parallel_map(lambda target: _judge(target, _inspect(gaussians, target, device)), targets)
-    grids, psnr = map(np.array, zip(*judged, strict=True))
-    moving = np.array([1 - target.still.sum() / max(1, target.usable.sum()) for target in targets])
-    return Fit(gaussians, np.array([target.gain for target in targets]), grids, psnr, moving)
+    psnr = np.array(parallel_map(lambda target: target.psnr(_inspect(gaussians, target, device)), targets))
+    moving = np.array([target.moving for target in targets])
+    gains, grids = np.array([target.gain for target in targets]), np.array([target.grid for target in targets])
+    return Fit(gaussians, gains, grids, psnr, moving)
 
 
 def _at_typical_exposure(gaussians: Gaussians, targets: list[Target]) -> Gaussians:
@@ -112,17 +121,19 @@ def _rates(progress: float) -> Rates:
     )
 
 
-def _inspect(gaussians: Gaussians, target: Target, device: str) -> Array:
-    """Bring a target's exposure and motion mask up to date, and return the rendering's planes."""
-    planes = rasterize(gaussians, target.camera, device=device).planes
-    target.match_exposure(planes)
-    target.mask_motion(planes)
-    return planes
+def _mask_motion(gaussians: Gaussians, keyframes: list[Target], extras: list[Target], device: str) -> None:
+    """In a still scene, nothing is masked: a thing that was left out would never be fitted."""
+    parallel_map(lambda target: _inspect(gaussians, target, device), keyframes)
+    if share_in_motion(np.array([target.moving for target in keyframes])) > MOTION:
+        parallel_map(lambda target: _inspect(gaussians, target, device), extras)
+    else:
+        for target in (*keyframes, *extras):
+            target.still = target.usable
 
 
-def _judge(target: Target, planes: Array) -> tuple[Array, float]:
-    """The local exposure that is left over, and the PSNR without it."""
-    shown, photo = cv2.merge(list(planes[:3])) * target.gain, cv2.merge(list(target.colour)) / np.float32(255)
-    grid = gain_grid(np.minimum(shown, 1), photo, (planes[4] > 0.9) * target.still)
-    error = ((target.residual(planes) ** 2).mean(0) * target.still).sum() / max(1, int(target.still.sum()))
-    return grid, -10 * np.log10(error + 1e-10)
+def _inspect(gaussians: Gaussians, target: Target, device: str) -> Rendering:
+    """Bring a target's exposure and motion mask up to date."""
+    view = rasterize(gaussians, target.camera, device=device)
+    target.mask_motion(view)
+    target.match_exposure(view.planes)
+    return view

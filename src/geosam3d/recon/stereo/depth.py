@@ -1,5 +1,6 @@
 """A complete depth map for every keyframe: stereo where it is sure, planes and interpolation elsewhere."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import count
 
@@ -21,6 +22,7 @@ from geosam3d.recon.stereo.walls import encloses, find_walls
 
 TOLERANCE = 0.01  # two depths agree within this share
 CLEARANCE = 0.8  # round each camera, where the median depth is 1
+MAX_STRETCH, OVERLAP = 60, 4  # keyframes
 MAX_PLANES, MAX_WALLS = 10, 4
 # How far a pixel's depth can be trusted.
 CONTRADICTED, GUESSED, CONFIRMED, MEASURED = range(4)
@@ -38,10 +40,43 @@ class DepthMap:
 
 
 def estimate_depth(
-    views: list[Keyframe], points: Array, pixels: int, prior: DepthPrior | None = None, listener: Listener = silent
+    views: list[Keyframe],
+    points: Array,
+    pixels: int,
+    prior: DepthPrior | None = None,
+    listener: Listener = silent,
+    stretch: int = MAX_STRETCH,
 ) -> list[DepthMap]:
-    """Depth maps of about `pixels` pixels."""
-    indices, done = range(len(views)), count(1)
+    """Depth maps of about `pixels` pixels.
+
+    A long walk is taken about `stretch` keyframes at a time, since each room has a floor and walls of its own.
+    """
+    parts = np.array_split(np.arange(len(views)), max(1, round(len(views) / stretch)))
+    spans = [range(max(0, part[0] - OVERLAP), min(len(views), part[-1] + 1 + OVERLAP)) for part in parts]
+    done, total = count(1), 2 * sum(map(len, spans))
+    maps = []
+    for part, span in zip(parts, spans, strict=True):
+        found = _depth_of_stretch(
+            [views[at] for at in span],
+            points,
+            pixels,
+            prior,
+            listener,
+            lambda: listener(Progress(Stage.DEPTH, next(done), total)),
+        )
+        maps += [found[at - span.start] for at in part]
+    return maps
+
+
+def _depth_of_stretch(
+    views: list[Keyframe],
+    points: Array,
+    pixels: int,
+    prior: DepthPrior | None,
+    listener: Listener,
+    advance: Callable[[], None],
+) -> list[DepthMap]:
+    indices = range(len(views))
     partners = choose_partners(views, points, 8)
     pyramids = parallel_map(lambda view: build_pyramid(view, pixels), views)
     cameras = [pyramid[-1].camera for pyramid in pyramids]
@@ -51,7 +86,7 @@ def estimate_depth(
 
     def match(index: int) -> Match:
         found = match_view(pyramids[index], [pyramids[j] for j in partners[index][:4]], points[views[index].seen])
-        listener(Progress(Stage.DEPTH, next(done), 2 * len(views)))
+        advance()
         return found
 
     matches = parallel_map(match, indices)
@@ -85,7 +120,7 @@ def estimate_depth(
         witnesses = [(cameras[j], measured[j]) for j in partners[index][:5]]
         own = _interpolate(pyramids[index][-1].image, inverse_depths[index], weights[index], guides[index])
         filled = _fill(pyramids[index], own, weights[index], planes, enclosing, matcher, witnesses)
-        listener(Progress(Stage.DEPTH, next(done), 2 * len(views)))
+        advance()
         return filled
 
     complete = parallel_map(fill, indices)
