@@ -11,10 +11,13 @@ from scipy.spatial.transform import Rotation
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import CaptureError
 from geosam3d.core.progress import Notice
+from geosam3d.geometry.up import upright
 from geosam3d.io.footage import open_footage
 from geosam3d.recon.poses import Poses, estimate_poses, locate
 from geosam3d.recon.sfm import frame_choice, scan
+from geosam3d.recon.sfm.block_solver import BlockSolver
 from geosam3d.recon.sfm.bundle import FOCAL, K1, K2, Bundle
+from geosam3d.recon.sfm.gray_frames import GrayFrame
 from geosam3d.recon.sfm.loops import expected_pairs, is_torn, pairs_along_path
 from geosam3d.recon.sfm.match_features import Features, Matches
 from geosam3d.recon.sfm.patches import cut_patches, find_patches
@@ -137,7 +140,8 @@ def test_shuffled_photos_of_mixed_sizes_with_a_stranger_among_them(frames, tmp_p
 
 
 def test_a_long_clip_is_sampled_and_the_rest_is_left_to_locate(frames, tmp_path, monkeypatch):
-    monkeypatch.setattr(scan, "MAX_FRAMES", 12)
+    monkeypatch.setattr(scan, "MAX_FRAMES", 8)
+    monkeypatch.setattr(scan, "MAX_TRACKED", 12)
     footage = video(tmp_path, [cv2.pyrDown(image) for image in frames[:23]])
     found = estimate_poses(footage)
     assert (found.frames_total, found.frames_tried, found.frames_posed, found.pieces_dropped) == (23, 12, 12, 0)
@@ -216,10 +220,59 @@ def test_adjustment_recovers_the_lens_despite_outliers():
 def test_patches_are_found_to_a_tenth_of_a_pixel_and_not_in_another_picture(frames):
     image = cv2.cvtColor(frames[10], cv2.COLOR_RGB2GRAY)
     corners = cv2.goodFeaturesToTrack(image, 100, 0.01, 10)[:, 0].astype(float) + 0.5
-    patches = cut_patches(image, TRUTH[0], TRUTH[0].unproject(np.ones(100), corners), corners)
+    patches = cut_patches(GrayFrame(image), TRUTH[0], TRUTH[0].unproject(np.ones(100), corners), corners)
     warp = np.array([[1.0, 0.003, 0.6], [0, 1, -1.25]])
     moved = cv2.convertScaleAbs(cv2.warpAffine(image, warp, (640, 480)), alpha=0.7, beta=20)
-    rows, pixels = find_patches(patches, moved, TRUTH[0], 4.0)
+    rows, pixels = find_patches(patches, GrayFrame(moved), TRUTH[0], 4.0)
     assert len(rows) > 70
     assert np.median(np.linalg.norm(pixels - corners[rows] @ warp[:, :2].T - warp[:, 2], axis=1)) < 0.1
-    assert len(find_patches(patches, image[::-1].copy(), TRUTH[0], 4.0)[0]) < 5
+    assert len(find_patches(patches, GrayFrame(image[::-1].copy()), TRUTH[0], 4.0)[0]) < 5
+
+
+@pytest.mark.parametrize("lenses", [0, 1, 40])
+def test_the_band_solver_agrees_with_a_dense_one(lenses):
+    rng, count = np.random.default_rng(0), 40 + lenses
+    order, matrix = rng.permutation(40), np.zeros((6 * count, 6 * count))
+    for start in range(38):
+        views = order[start : start + 3]
+        blocks = np.unique([*views, *(40 + views % lenses if lenses else ())])
+        rows, slopes = (6 * blocks[:, None] + np.arange(6)).ravel(), rng.normal(size=(40, 6 * len(blocks)))
+        matrix[np.ix_(rows, rows)] += slopes.T @ slopes
+    blocks = matrix.reshape(count, 6, count, 6).swapaxes(1, 2)
+    linked, target, movable = blocks.any((2, 3)), rng.normal(size=6 * count), rng.random(6 * count) < 0.9
+    expected, damped = np.zeros(6 * count), matrix + 0.1 * np.diag(np.diagonal(matrix))
+    expected[movable] = np.linalg.solve(damped[np.ix_(movable, movable)], target[movable])
+    found = BlockSolver(linked).solve(blocks[np.triu(linked)], target, movable, 0.1)
+    np.testing.assert_allclose(found.ravel(), expected, atol=1e-10)
+
+
+def test_keyframes_grow_with_the_area_and_not_with_the_time_and_leave_nothing_out():
+    wall = np.random.default_rng(0).uniform((-1, 1, -0.4), (31, 1, 0.4), (3000, 3))
+
+    def along(places):
+        path = {
+            at: Camera.looking_at(np.array([x, 0, 0]), np.array([x, 1, 0]), np.eye(3)[2]) for at, x in enumerate(places)
+        }
+        shares = frame_choice.surface_shares(wall, {at: np.flatnonzero(view.sees(wall)) for at, view in path.items()})
+        return path, shares, frame_choice.keyframe_count(shares, 10)
+
+    short, half = along(np.linspace(0, 1, 200))[2], along(np.linspace(0, 15, 100))[2]
+    assert short == 10 and along(np.tile(np.linspace(0, 15, 100), 2))[2] == half
+    path, shares, whole = along(np.linspace(0, 30, 200))
+    assert whole == pytest.approx(2 * half, rel=0.1) and half > 30
+    blur = {at: 0.8 if 90 <= at < 97 else 0.5 for at in path}  # a blurred stretch still has to be shown
+    chosen = frame_choice.choose_keyframes(path, blur, whole, shares)
+    assert len(chosen) == whole and (shares[chosen] > 0).sum(0)[(shares > 0).sum(0) > 6].min() >= 2
+
+
+def test_a_sloping_keyboard_is_not_levelled_where_edges_show_what_is_upright():
+    rng, path = np.random.default_rng(0), dict(enumerate(TRUTH[::6]))
+    slope = Rotation.from_euler("x", 9, degrees=True)
+    feet = rng.uniform(-0.8, 0.8, (60, 3))
+    edges = np.concatenate([np.cross(feet - camera.position, (0, 0, 1)) for camera in path.values()])
+    edges[::2] = rng.normal(size=edges[::2].shape)
+    edges *= 0.05 / np.linalg.norm(edges, axis=1, keepdims=True)
+    for half_size, expected in (((0.25, 0.1, 0), (0, 0, 1)), ((1.2, 1.2, 0), slope.apply((0, 0, 1)))):
+        points = slope.apply(rng.uniform(-1, 1, (2000, 3)) * half_size) + np.array([0, 0, 0.5])
+        seen = {at: np.flatnonzero(camera.sees(points)) for at, camera in path.items()}
+        assert upright(path, points, seen, edges=edges).rotation[2] @ expected > np.cos(np.radians(1))

@@ -10,7 +10,8 @@ import pytest
 
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import InputError
-from geosam3d.synthetic import CONDITIONS, write_room
+from geosam3d.io.footage import open_footage
+from geosam3d.synthetic import CONDITIONS, shell, walk, write_room, write_walk
 from geosam3d.synthetic.capture import FILES, IGNORED
 from geosam3d.synthetic.catalogue import Furnishing
 from geosam3d.synthetic.picture import photograph, silhouettes
@@ -187,3 +188,13 @@ def test_a_capture_is_not_overwritten(tmp_path):
     with pytest.raises(InputError, match="replace"):
         write_room(tmp_path, 0, "clean")
     assert (tmp_path / "video.mp4").read_bytes() == b"mine"
+
+
+def test_a_walk_goes_through_the_doors_of_rooms_that_are_closed_otherwise(tmp_path, monkeypatch):
+    monkeypatch.setattr(shell, "FLOOR_TEXELS", 60)
+    write_walk(tmp_path, 0, rooms=2, fps=1, width=16, height=12)
+    eyes = np.linalg.inv(np.load(tmp_path / "truth.npz")["cam_from_world"])[:, :3, 3]
+    in_doorway = np.abs(eyes[:, 0] - walk.PITCH / 2) < 0.3
+    assert len(eyes) == 200 and in_doorway.any() and np.abs(eyes[in_doorway, 1]).max() < shell.DOOR / 2 - 0.2
+    assert np.linalg.norm(np.diff(eyes, axis=0), axis=1).max() < 0.5 and eyes[:, 0].max() > walk.PITCH + 1
+    assert min(pixels.max(2).min() for _, pixels in open_footage(tmp_path / "video.mp4").read(range(200))) > 0

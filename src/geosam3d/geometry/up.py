@@ -8,23 +8,38 @@ from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.geometry.neighbours import KDTree
 from geosam3d.geometry.planes import normals_through, ransac_planes
-from geosam3d.geometry.similarity import Similarity
+from geosam3d.geometry.similarity import Similarity, standing_on
 
 PLANE_THICKNESS = 0.008  # of the median depth
 MIN_PLANE_SHARE = 0.04
 MIN_PLANE_POINTS = 20
 PLANE_TRIES = 2000
+CELL = 8  # plane thicknesses
+WIDE = 0.75  # square median depths, of a plane that can only be a floor or a table
+MAX_SLOPE, SLOPE_STEP = 20, 0.5  # degrees that a keyboard or a lectern may slope by, and between the directions tried
+EDGE_ERROR, PEAK_WIDTH = 1, 6  # degrees
+MIN_EDGES = 1.0  # the length of the edges that agree, in image diagonals
+OVER_PLANE, OVER_OTHERS = 2, 1.25  # times the edges along the plane's normal, and along any other direction
 
 
 def median_depth(cameras: dict[int, Camera], points: Array, seen: dict[int, Array]) -> float:
     return float(np.median(np.concatenate([cameras[frame].project(points[rows])[1] for frame, rows in seen.items()])))
 
 
-def upright(cameras: dict[int, Camera], points: Array, seen: dict[int, Array], up: Array | None = None) -> Similarity:
-    """The map to a world with +Z up, the floor near z = 0, the subject over the origin and a median depth of 1."""
+def upright(
+    cameras: dict[int, Camera],
+    points: Array,
+    seen: dict[int, Array],
+    up: Array | None = None,
+    edges: Array | None = None,
+) -> Similarity:
+    """The map to a world with +Z up, the floor near z = 0, the subject over the origin and a median depth of 1.
+
+    `edges` (N, 3) are normals of planes that each hold a camera and a straight edge, as long as the edges look.
+    """
     depth = median_depth(cameras, points, seen)
     views = [cameras[frame] for frame in seen]
-    up = _up(views, points, PLANE_THICKNESS * depth) if up is None else up
+    up = _up(views, points, PLANE_THICKNESS * depth, edges) if up is None else up
     right = max(views[0].rotation[:2], key=lambda axis: np.linalg.norm(np.cross(up, axis)))
     ahead = np.cross(up, right) / np.linalg.norm(np.cross(up, right))
     rotation = np.array([np.cross(ahead, up), ahead, up])
@@ -44,7 +59,7 @@ def _floor_height(heights: Array, thickness: float) -> float:
     return float(heights[np.where(heights <= lowest + 4 * thickness, crowd, 0).argmax()])
 
 
-def _up(cameras: list[Camera], points: Array, thickness: float) -> Array:
+def _up(cameras: list[Camera], points: Array, thickness: float, edges: Array | None) -> Array:
     """The normal of the best supported plane that could be a floor, or else what the cameras' axes suggest."""
     right, down, forward = np.array([camera.rotation for camera in cameras]).transpose(1, 0, 2)
     eye = np.mean([camera.position for camera in cameras], 0)
@@ -53,7 +68,7 @@ def _up(cameras: list[Camera], points: Array, thickness: float) -> Array:
     prior *= np.sign(-(down + 0.1 * forward).mean(0) @ prior) or 1
 
     # One point a cell, so that a wide table outweighs the busy keyboard on it.
-    points = points[np.unique(points // (8 * thickness), axis=0, return_index=True)[1]]
+    points = points[np.unique(points // (CELL * thickness), axis=0, return_index=True)[1]]
     points = (points - eye) / thickness  # float32 is exact enough there, whatever the units
 
     def propose(rng: np.random.Generator, free: Array) -> tuple[Array, Array]:
@@ -72,5 +87,23 @@ def _up(cameras: list[Camera], points: Array, thickness: float) -> Array:
         (plane[:3] * np.sign(plane[3]), len(rows))
         for plane, rows in islice(ransac_planes(points, np.ones(len(points)), propose, least), 3)
     ]
-    up = max(found, key=lambda each: each[1] * (each[0] @ prior), default=(prior, 0))[0].astype(float)
-    return np.asarray(up / np.linalg.norm(up))
+    normal, cells = max(found, key=lambda each: each[1] * (each[0] @ prior), default=(prior, 0))
+    up = normal.astype(float) / np.linalg.norm(normal.astype(float))
+    # A small plane may be a keyboard's. It gives way where the edges and the cameras both speak against it.
+    plumb = None if edges is None or cells * (CELL * PLANE_THICKNESS) ** 2 > WIDE else _plumb_line(edges, up)
+    return np.asarray(plumb if plumb is not None and (plumb @ prior > up @ prior or not found) else up)
+
+
+def _plumb_line(edges: Array, guess: Array) -> Array | None:
+    """The direction near `guess` along which edges run, if there is clearly one and it is clearly not `guess`."""
+    slopes = np.tan(np.radians(np.arange(-MAX_SLOPE, MAX_SLOPE + SLOPE_STEP, SLOPE_STEP)))
+    trials = np.stack(np.broadcast_arrays(*np.meshgrid(slopes, slopes), 1), -1) @ standing_on(guess)
+    trials /= np.linalg.norm(trials, axis=-1, keepdims=True)
+    lengths = np.linalg.norm(edges, axis=1)
+    votes = np.array(
+        [np.exp(-0.5 * (row @ edges.T / lengths / np.radians(EDGE_ERROR)) ** 2) @ lengths for row in trials]
+    )
+    best = trials.reshape(-1, 3)[votes.argmax()]
+    others = votes[trials @ best < np.cos(np.radians(PEAK_WIDTH))].max()
+    least = max(MIN_EDGES, OVER_PLANE * votes[len(slopes) // 2, len(slopes) // 2], OVER_OTHERS * others)
+    return best if votes.max() > least else None

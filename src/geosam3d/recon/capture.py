@@ -16,12 +16,14 @@ from geosam3d.core.selection import Selection, SelectionOrName, check_selection
 from geosam3d.geometry.nodes import Nodes
 from geosam3d.geometry.similarity import Similarity, standing_on
 from geosam3d.io.atomic import load_arrays
+from geosam3d.io.cache import Arrays
 from geosam3d.io.footage import Footage
 from geosam3d.io.ply import read_ply
 from geosam3d.io.store import EXPOSURE, GAUSSIANS, POSES, SceneStore, gaussians_key
 from geosam3d.recon.fit.exposure import GRID, Exposure
-from geosam3d.recon.poses import Poses, locate
+from geosam3d.recon.poses import FrameLocator, Poses, no_camera
 from geosam3d.recon.sfm.frame_choice import choose_keyframes, is_held_out
+from geosam3d.recon.sfm.result import camera_arrays, read_cameras
 from geosam3d.render import rasterize
 from geosam3d.render.picture import to_masks, to_picture
 
@@ -115,7 +117,7 @@ class Capture:
     def camera(self, frame: Frame) -> Camera:
         if isinstance(frame, Camera):
             return frame
-        return self.poses.cameras.get(self._checked(frame)) or self._located(int(frame))
+        return self.poses.cameras.get(self._checked(frame)) or self._find_camera(int(frame))
 
     def _checked(self, frame: int) -> int:
         if not isinstance(frame, int | np.integer) or not 0 <= frame < self.poses.frames_total:
@@ -124,11 +126,27 @@ class Capture:
             )
         return int(frame)
 
-    def _locate(self, frame: int) -> Camera:
-        if self.footage and len(self.poses.points):
-            return locate(self.footage, self.poses, frame)
-        nearest = min(self.poses.cameras, key=lambda known: abs(known - frame))
-        raise CaptureError(f"Frame {frame} came without a camera. Use another frame, such as {nearest}.")
+    def _find_camera(self, frame: int) -> Camera:
+        if not (self.footage and len(self.poses.points)):
+            nearest = min(self.poses.cameras, key=lambda known: abs(known - frame))
+            raise CaptureError(f"Frame {frame} came without a camera. Use another frame, such as {nearest}.")
+        if camera := self._located(frame):
+            return camera
+        raise no_camera(self.poses, frame)
+
+    @cached_property
+    def _locator(self) -> FrameLocator:
+        assert self.footage
+        return FrameLocator(self.footage, self.poses)
+
+    def _locate(self, frame: int) -> Camera | None:
+        """Once for a scene. A failure is kept too, since it takes the longest."""
+
+        def find() -> Arrays:
+            camera = self._locator.locate(frame)
+            return camera_arrays({frame: camera} if camera else {})
+
+        return self.store.cache.get("camera", frame, find, read_cameras).get(frame)
 
     def size(self, frame: Frame) -> tuple[int, int]:
         return self.camera(frame).width, self.camera(frame).height
@@ -148,7 +166,17 @@ class Capture:
             return to_picture(view, background=self._backdrop)
         # Gaps in the scene take the colours round them. Round other Gaussians there is nothing.
         gain = 1.0 if isinstance(frame, Camera) else self.gain(frame, camera)
-        return to_picture(view, gain, background=None if gaussians is None else 0)
+        return self.without_bars(frame, to_picture(view, gain, background=None if gaussians is None else 0))
+
+    def without_bars(self, frame: Frame, image: Array) -> Array:
+        """A picture or a mask of a frame, at any size, with zeros where the frame has black bars."""
+        if isinstance(frame, Camera) or self.poses.windows is None:
+            return image
+        window = self.poses.windows[frame].reshape(2, 2) * image.shape[1::-1] / self.size(frame)
+        (x0, y0), (x1, y1) = np.rint(window).astype(int)
+        framed = np.zeros_like(image)
+        framed[y0:y1, x0:x1] = image[y0:y1, x0:x1]
+        return framed
 
     def gain(self, frame: int, camera: Camera) -> Array:
         """(H, W, 3) from the Gaussians' colours to a frame's. `camera` is the frame's, at any size."""
@@ -170,7 +198,7 @@ class Capture:
     def render_mask(self, selection: SelectionOrName, frame: Frame) -> Array:
         mask = self.own(selection).mask
         view = rasterize(self.gaussians, self.camera(frame), device=self.device)
-        return np.asarray(to_masks(view, mask)[0])
+        return self.without_bars(frame, np.asarray(to_masks(view, mask)[0]))
 
     def own(self, selection: SelectionOrName) -> Selection:
         """`selection` or the saved object of that name, if it was made for these Gaussians."""

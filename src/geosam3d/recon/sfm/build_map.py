@@ -8,9 +8,9 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.progress import Listener, Progress, Stage
-from geosam3d.io.footage import Footage
 from geosam3d.recon.sfm import checks
 from geosam3d.recon.sfm.bundle import Bundle
+from geosam3d.recon.sfm.gray_frames import Framing, GrayFrame
 from geosam3d.recon.sfm.localise import Locator
 from geosam3d.recon.sfm.loops import expected_pairs, is_torn, pairs_along_path
 from geosam3d.recon.sfm.mapper import map_views
@@ -33,11 +33,11 @@ class TrialMap:
     agreement: float  # the share of their observations that the poses explain
 
 
-def build_map(footage: Footage, scan: Scan, listener: Listener) -> Bundle:
+def build_map(framing: Framing, scan: Scan, listener: Listener) -> Bundle:
     """Raises `CaptureError` where no trustworthy map exists."""
     checks.check_detail(scan.corners)
     attempts = []
-    for attempt in _attempts(footage, scan, listener):
+    for attempt in _attempts(framing, scan, listener):
         attempts.append(attempt)
         if attempt.coverage >= GOOD_COVERAGE and attempt.agreement >= GOOD_AGREEMENT:
             break
@@ -47,10 +47,10 @@ def build_map(footage: Footage, scan: Scan, listener: Listener) -> Bundle:
     return best.bundle
 
 
-def _attempts(footage: Footage, scan: Scan, listener: Listener) -> Iterator[TrialMap]:
+def _attempts(framing: Framing, scan: Scan, listener: Listener) -> Iterator[TrialMap]:
     images = [scan.images[frame] for frame in scan.frames]
-    sizes = np.array([image.shape[::-1] for image in images])
-    _, examples, lens_of = np.unique([footage.size(frame) for frame in scan.frames], True, True, axis=0)
+    sizes = np.array([image.size for image in images])
+    _, examples, lens_of = np.unique([framing.lens_key(frame) for frame in scan.frames], True, True, axis=0)
     lens_sizes = sizes[examples]
     flow_shared, short_flow = scan.flow.shared(len(images)), scan.flow.split(FLOW_LENGTH)
     for thorough in (False, True):
@@ -77,7 +77,7 @@ def _attempts(footage: Footage, scan: Scan, listener: Listener) -> Iterator[Tria
             return
 
 
-def _grown(cameras: dict[int, Camera], tracks: Tracks, images: list[Array], lens_of: Array, sizes: Array) -> Bundle:
+def _grown(cameras: dict[int, Camera], tracks: Tracks, images: list[GrayFrame], lens_of: Array, sizes: Array) -> Bundle:
     """The refined map, extended across links that were too weak for the mapper but that patches confirm."""
     bundle = refine(start_bundle(cameras, tracks, lens_of, sizes), images)
     for _ in range(GROWTH_ROUNDS):
@@ -91,16 +91,16 @@ def _grown(cameras: dict[int, Camera], tracks: Tracks, images: list[Array], lens
     return bundle
 
 
-def _joinable(bundle: Bundle, tracks: Tracks, images: list[Array]) -> dict[int, Camera]:
+def _joinable(bundle: Bundle, tracks: Tracks, images: list[GrayFrame]) -> dict[int, Camera]:
     cameras, shared, joined = bundle.cameras, tracks.shared(len(images)), {}
     if len(cameras) in (0, len(images)):
         return {}
-    lenses = {images[view].shape: camera for view, camera in cameras.items()}
+    lenses = {images[view].size: camera for view, camera in cameras.items()}
     locator = Locator(cameras, bundle.points, bundle.seen, images.__getitem__)
     for view in sorted(set(range(len(images))) - set(cameras)):
         partners = sorted(cameras, key=lambda other: -shared[view, other])[:4]
-        if shared[view, partners[0]] >= MIN_MATCHES and images[view].shape in lenses:
+        if shared[view, partners[0]] >= MIN_MATCHES and images[view].size in lenses:
             matches = {other: tracks.common(other, view) for other in partners}
-            if camera := locator.by_matches(images[view], lenses[images[view].shape], matches):
+            if camera := locator.by_matches(images[view], lenses[images[view].size], matches):
                 joined[view] = camera
     return joined

@@ -5,11 +5,13 @@ from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 from scipy.spatial.transform import Rotation
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.parallel import parallel_ranges
+from geosam3d.recon.sfm.block_solver import BlockSolver
 from geosam3d.recon.sfm.bundle_kernels import reduced_system, settle_points
 from geosam3d.recon.sfm.tracks import Tracks
 
@@ -107,16 +109,14 @@ class Bundle:
         """After Levenberg-Marquardt over poses, points and the `free` columns of the lenses."""
         best, damping = self.settled(1), 1e-6
         movable = np.concatenate([np.ones(6 * len(self.poses), bool), np.isin(np.arange(self.lenses.size) % 6, free)])
+        solver = BlockSolver(self._linked)
         for _ in range(steps):
-            parts = parallel_ranges(reduced_system, len(best.points), *best._arrays, best.points, parts=PARTS)
-            upper, gradient = (reduce(np.add, terms) for terms in zip(*parts, strict=True))
-            active = movable & (np.diagonal(upper) > 0)
-            matrix = (np.triu(upper) + np.triu(upper, 1).T)[np.ix_(active, active)]
-            step = np.zeros(len(active))
+            arguments = *best._arrays, best.points, solver.slots
+            parts = parallel_ranges(reduced_system, len(best.points), *arguments, parts=PARTS)
+            blocks, gradient = (reduce(np.add, terms) for terms in zip(*parts, strict=True))
             while True:
-                step[active] = -np.linalg.solve(matrix + damping * np.diag(np.diagonal(matrix)), gradient[active])
-                trial = best._moved(step.reshape(-1, 6)).settled(2)
-                if trial.cost < best.cost:
+                step = solver.solve(blocks, -gradient, movable, damping)
+                if step is not None and (trial := best._moved(step).settled(2)).cost < best.cost:
                     break
                 damping *= 30
                 if damping > 1:
@@ -131,6 +131,14 @@ class Bundle:
         poses = Rotation.from_rotvec(step[:views, :3]).as_matrix() @ self.poses
         poses[:, :, 3] += step[:views, 3:]
         return replace(self, poses=poses, lenses=self.lenses + step[views:])
+
+    @property
+    def _linked(self) -> Array:
+        """(views + L, views + L) bool: which poses and lenses have a point in common."""
+        track, view, views = self.tracks.track, self.tracks.view, len(self.poses)
+        places = np.tile(track, 2), np.concatenate([view, views + self.lens_of[view]])
+        sees = sparse.csr_array((np.ones(2 * len(track)), places), (len(self.points), views + len(self.lenses)))
+        return np.asarray((sees.T @ sees).toarray() > 0)
 
     @property
     def _arrays(self) -> tuple[tuple[Array, ...], tuple[Array, ...]]:

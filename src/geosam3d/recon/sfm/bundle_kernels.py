@@ -103,20 +103,25 @@ def reduced_system(
     cameras: tuple[Array, Array, Array],
     observations: tuple[Array, Array, Array, Array],
     points: Array,
+    slots: Array,
 ) -> tuple[Array, Array]:
-    """The normal equations over poses and then lenses, with the points eliminated. Only the upper half is valid."""
+    """The normal equations over poses and then lenses, with the points eliminated.
+
+    The matrix comes as (6, 6) blocks. `slots` numbers those of its upper half that are not zero.
+    """
     poses, lenses, lens_of = cameras
     starts, view, pixel, scale = observations
     blocks = len(poses) + len(lenses)
-    matrix, gradient = np.zeros((6 * blocks, 6 * blocks)), np.zeros(6 * blocks)
-    slopes, normal, coupling = np.empty((2, 16)), np.empty((3, 4)), np.empty((3, 6 * blocks))
-    used = np.empty(blocks, np.bool_)
+    matrix, gradient = np.zeros((slots.max() + 1, 6, 6)), np.zeros(6 * blocks)
+    slopes, normal, coupling = np.empty((2, 16)), np.empty((3, 4)), np.zeros((3, 6 * blocks))
+    used = np.zeros(blocks, np.bool_)
     for p in range(start, stop):
-        normal[:], coupling[:], used[:] = 0, 0, False
+        normal[:] = 0
         for o in range(starts[p], starts[p + 1]):
             v, lens = view[o], len(poses) + lens_of[view[o]]
             weight = 1 / (scale[o] ** 2 + _linearise(poses[v], lenses[lens_of[v]], points[p], pixel[o], slopes))
             used[v] = used[lens] = True
+            own, mixed, shared = slots[v, v], slots[v, lens], slots[lens, lens]
             for i in range(15):
                 a, b = weight * slopes[0, i], weight * slopes[1, i]
                 if i >= 12:
@@ -125,8 +130,9 @@ def reduced_system(
                     continue
                 row = 6 * v + i if i < 6 else 6 * lens + i - 6
                 for j in range(6):
-                    matrix[row, 6 * v + j] += a * slopes[0, j] + b * slopes[1, j]
-                    matrix[row, 6 * lens + j] += a * slopes[0, 6 + j] + b * slopes[1, 6 + j]
+                    if i < 6:
+                        matrix[own, i, j] += a * slopes[0, j] + b * slopes[1, j]
+                    matrix[mixed if i < 6 else shared, i % 6, j] += a * slopes[0, 6 + j] + b * slopes[1, 6 + j]
                 for j in range(3):
                     coupling[j, row] += a * slopes[0, 12 + j] + b * slopes[1, 12 + j]
                 gradient[row] += a * slopes[0, 15] + b * slopes[1, 15]
@@ -136,11 +142,18 @@ def reduced_system(
         for block in touched:
             _whiten(normal, coupling, 6 * int(block), 6 * int(block) + 6)
         for first in range(len(touched)):
-            for row in range(6 * touched[first], 6 * touched[first] + 6):
-                a, b, c = coupling[0, row], coupling[1, row], coupling[2, row]
-                gradient[row] -= a * normal[0, 3] + b * normal[1, 3] + c * normal[2, 3]
-                for second in range(first, len(touched)):
+            top = np.uint64(6 * touched[first])  # unsigned, so that no index is checked for wrapping
+            for row in range(top, top + np.uint64(6)):
+                for k in range(3):
+                    gradient[row] -= coupling[k, row] * normal[k, 3]
+            for second in touched[first:]:
+                slot, left = np.uint64(slots[touched[first], second]), np.uint64(6 * second)
+                for i in range(6):
+                    at = top + np.uint64(i)
+                    a, b, c = coupling[0, at], coupling[1, at], coupling[2, at]
                     for j in range(6):
-                        k = np.uint64(6 * touched[second] + j)  # unsigned, so that no index is checked for wrapping
-                        matrix[row, k] -= a * coupling[0, k] + b * coupling[1, k] + c * coupling[2, k]
+                        at = left + np.uint64(j)
+                        matrix[slot, i, j] -= a * coupling[0, at] + b * coupling[1, at] + c * coupling[2, at]
+        for block in touched:
+            coupling[:, 6 * block : 6 * block + 6], used[block] = 0, False
     return matrix, gradient

@@ -6,11 +6,19 @@ from scipy.ndimage import median_filter
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
+from geosam3d.geometry.up import median_depth
+from geosam3d.recon.sfm.bundle import Bundle
 
 MIN_VIEWS = 60  # mapping needs its own density of views, however few are fitted
 MAX_EXTRA_VIEWS = 90
 MIN_SEEN = 10  # points in a keyframe
 MAX_STEP = 0.11  # image diagonals between mapped views, where the budget allows
+LONGEST_STEP = 0.16  # with more the map would tear, so a long walk gets views beyond the budget
+MAX_VIEWS = 1000
+CELL = 0.2  # of the median depth
+USUAL_AREA = 2.8  # pictures, in a capture that goes all round a table
+MIN_SIGHTINGS = 3  # keyframes that a surface needs for its depth
+RARITY_WEIGHT = 10
 
 
 def blur_of(image: Array) -> float:
@@ -23,13 +31,14 @@ def blur_of(image: Array) -> float:
 
 
 def view_budget(keyframes: int) -> int:
-    """The most views that are mapped."""
+    """The most views that are mapped, unless the capture needs more."""
     return max(keyframes, MIN_VIEWS) + MAX_EXTRA_VIEWS
 
 
 def choose_views(motion: Array, blur: Array, held_out: Array, keyframes: int) -> list[int]:
     """Indices of video frames to map: the sharpest in each stretch of equal motion, so that a pause gives one."""
     count = int(np.clip(motion.sum() / MAX_STEP, max(keyframes, MIN_VIEWS), view_budget(keyframes)))
+    count = max(count, min(int(motion.sum() / LONGEST_STEP), MAX_VIEWS))
     if len(motion) <= count:
         return list(range(len(motion)))
     motion = motion + 1e-6
@@ -41,18 +50,52 @@ def choose_views(motion: Array, blur: Array, held_out: Array, keyframes: int) ->
     return [int(frames[cost[frames].argmin()]) for frames in stretches if len(frames)]
 
 
-def choose_keyframes(cameras: dict[int, Camera], blur: dict[int, float], count: int) -> list[int]:
-    """Drop the views that leave the smallest gaps, blurred ones first, down to `count`. Depths should be about 1."""
+def choose_keyframes(
+    cameras: dict[int, Camera], blur: dict[int, float], count: int, shares: Array | None = None
+) -> list[int]:
+    """Drop the views that leave the smallest gaps, blurred ones first, down to `count`. Depths should be about 1.
+
+    With `shares`, as `surface_shares` gives them, a view also stays for the surface that few others show.
+    """
     frames = sorted(cameras)
     places = np.array([[*cameras[frame].position, *cameras[frame].rotation[2]] for frame in frames])
     distance = np.linalg.norm(places[:, None] - places, axis=2) + 1e-6
     np.fill_diagonal(distance, np.inf)
     worth = distance / _relative(np.array([blur[frame] for frame in frames]))[:, None] ** 4
     kept = np.ones(len(frames), bool)
-    while kept.sum() > count:
-        gaps = np.sort(worth[kept][:, kept])[:, :2].sum(1)
-        kept[np.flatnonzero(kept)[gaps.argmin()]] = False
+    shares = np.zeros((len(frames), 0), np.float32) if shares is None else shares
+    sightings = (shares > 0).sum(0)
+    while kept.sum() > max(count, 1):
+        gaps = np.partition(worth[kept], 1)[:, :2].sum(1)
+        rarity = (shares @ (sightings <= MIN_SIGHTINGS).astype(np.float32))[kept]
+        dropped = np.flatnonzero(kept)[(gaps * (1 + RARITY_WEIGHT * rarity)).argmin()]
+        kept[dropped], worth[:, dropped] = False, np.inf
+        sightings -= shares[dropped] > 0
     return [frame for frame, keep in zip(frames, kept, strict=True) if keep]
+
+
+def surface_shares(points: Array, seen: dict[int, Array]) -> Array:
+    """(views, cells): each view's share of its picture in each cell of the surface. Depths should be about 1."""
+    cell_of = np.unique(points // CELL, axis=0, return_inverse=True)[1].ravel()
+    counts = np.array([np.bincount(cell_of[seen[frame]], minlength=cell_of.max() + 1) for frame in sorted(seen)], "f4")
+    return np.asarray(counts / counts.sum(1, keepdims=True))
+
+
+def filmed_area(shares: Array) -> float:
+    """In pictures: all the views over those that show a typical place. Filming a place again adds nothing."""
+    sightings = np.maximum((shares > 0).sum(0), 1)
+    return float(len(shares) / np.exp((shares @ np.log(sightings)).mean()))
+
+
+def keyframe_count(shares: Array, keyframes: int) -> int:
+    """`keyframes` serve the usual area, and a larger area gets more in proportion."""
+    return min(max(keyframes, round(keyframes * filmed_area(shares) / USUAL_AREA)), MAX_VIEWS)
+
+
+def keyframes_for(bundle: Bundle, keyframes: int) -> int:
+    """`keyframe_count` for a map at any scale."""
+    depth = median_depth(bundle.cameras, bundle.points, bundle.seen)
+    return keyframe_count(surface_shares(bundle.points / depth, bundle.seen), keyframes)
 
 
 def _relative(blur: Array) -> Array:

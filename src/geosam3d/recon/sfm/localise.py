@@ -10,7 +10,8 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.geometry.neighbours import KDTree
-from geosam3d.recon.sfm.match_features import describe, match
+from geosam3d.recon.sfm.gray_frames import GrayFrame
+from geosam3d.recon.sfm.match_features import Features, describe, match, nearest_neighbours
 from geosam3d.recon.sfm.optical_flow import follow
 from geosam3d.recon.sfm.patches import Patches, cut_patches, find_patches
 
@@ -20,13 +21,15 @@ MAX_DEPTH_GAP = 25  # pixels from a feature to the mapped point whose depth it b
 MIN_INLIERS = 15
 MIN_INLIER_SHARE = 0.4
 MIN_GUESS_INLIERS = 8
+CANDIDATES = 6  # mapped frames that all descriptors are matched against
+PROBES = 300  # descriptors that choose those
 
 
 class Locator:
     """Images are gray, and cameras are in their pixels. `seen` lists the points of each mapped frame."""
 
     def __init__(
-        self, cameras: dict[int, Camera], points: Array, seen: dict[int, Array], image_of: Callable[[int], Array]
+        self, cameras: dict[int, Camera], points: Array, seen: dict[int, Array], image_of: Callable[[int], GrayFrame]
     ) -> None:
         self._cameras, self._points, self._seen, self._image_of = cameras, points, seen, image_of
         self._frames = list(seen)
@@ -35,7 +38,7 @@ class Locator:
         self._patches = cache(self._cut)
         self._features = cache(lambda frame: describe(image_of(frame)))
 
-    def by_flow(self, image: Array, neighbour_image: Array, neighbour: Camera) -> Camera | None:
+    def by_flow(self, image: GrayFrame, neighbour_image: GrayFrame, neighbour: Camera) -> Camera | None:
         """From a posed frame that looks much the same."""
         points = self._points[np.unique(np.concatenate([self._seen[frame] for frame in self._nearest(neighbour)]))]
         pixels, depth = neighbour.project(points)
@@ -46,17 +49,21 @@ class Locator:
         rough = rough and improve(rough, points[rows[found]], moved[found], 2.5)
         return rough and (self._by_patches(image, rough, 3.0) or rough)
 
-    def by_descriptors(self, image: Array, lens: Camera, candidates: list[int]) -> Camera | None:
-        """From the first of the mapped `candidates` that shows the same place."""
+    def by_descriptors(self, image: GrayFrame, lens: Camera, candidates: list[int]) -> Camera | None:
+        """From the first of the mapped `candidates` that shows the same place. Of many, the likeliest are tried."""
         features = describe(image)
-        for frame in candidates:
+        if len(candidates) > CANDIDATES:
+            rows = _at_most(np.arange(len(features.pixels)), PROBES)
+            probes = Features(features.pixels[rows], features.descriptors[rows])
+            candidates = sorted(candidates, key=lambda frame: -len(nearest_neighbours(probes, self._features(frame))))
+        for frame in candidates[:CANDIDATES]:
             matches = match(self._features(frame), features)
             there, here = self._features(frame).pixels[matches[:, 0]], features.pixels[matches[:, 1]]
             if camera := self.by_matches(image, lens, {frame: (there, here)}):
                 return camera
         return None
 
-    def by_matches(self, image: Array, lens: Camera, matches: dict[int, tuple[Array, Array]]) -> Camera | None:
+    def by_matches(self, image: GrayFrame, lens: Camera, matches: dict[int, tuple[Array, Array]]) -> Camera | None:
         """From pixels in mapped frames, paired with pixels in `image`."""
         points, pixels = [], []
         for frame, (there, here) in matches.items():
@@ -68,7 +75,7 @@ class Locator:
             camera = camera and self._by_patches(image, camera, reach)
         return camera
 
-    def _by_patches(self, image: Array, guess: Camera, reach: float) -> Camera | None:
+    def _by_patches(self, image: GrayFrame, guess: Camera, reach: float) -> Camera | None:
         points, pixels = [], []
         for patches in map(self._patches, self._nearest(guess)):
             rows, found = find_patches(patches, image, guess, reach)

@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import size_within
 from geosam3d.core.parallel import parallel_map
+from geosam3d.recon.sfm.gray_frames import GrayFrame
 from geosam3d.recon.sfm.tracks import Tracks
 
 FEATURES = 3000
@@ -50,22 +51,22 @@ class Matches:
         return Tracks.of(track[alone], view[alone], pixels[alone])
 
 
-def describe(image: Array, max_pixels: int | None = None, count: int = FEATURES) -> Features:
-    size = image.shape[::-1]
-    small = cv2.resize(image, size_within(size[0], size[1], max_pixels or image.size), interpolation=cv2.INTER_AREA)
+def describe(image: GrayFrame, max_pixels: int | None = None, count: int = FEATURES) -> Features:
+    size = image.size
+    small = cv2.resize(image.pixels, size_within(*size, max_pixels or image.pixels.size), interpolation=cv2.INTER_AREA)
     sift = cv2.SIFT.create(count, contrastThreshold=0.01, enable_precise_upscale=True)
     keypoints, descriptors = sift.detectAndCompute(small, None)
     if not keypoints:
         return Features(np.empty((0, 2)), np.empty((0, 128), np.float32))
     pixels = (np.array([keypoint.pt for keypoint in keypoints]) + 0.5) * size / small.shape[::-1]
-    return Features(pixels, np.sqrt(descriptors / np.maximum(descriptors.sum(1, keepdims=True), 1)))
+    clear = image.allows(pixels)
+    return Features(pixels[clear], np.sqrt(descriptors / np.maximum(descriptors.sum(1, keepdims=True), 1))[clear])
 
 
-def match(a: Features, b: Features) -> Array:
-    """(N, 2) indices of distinct nearest neighbours that agree with one epipolar geometry."""
-    none = np.empty((0, 2), int)
+def nearest_neighbours(a: Features, b: Features) -> Array:
+    """(N, 2) indices of the features that are each other's nearest, and clearly so."""
     if min(len(a.pixels), len(b.pixels)) < MIN_MATCHES:
-        return none
+        return np.empty((0, 2), int)
     blocks = []
     for start in range(0, len(a.pixels), BLOCK):
         similarity = a.descriptors[start : start + BLOCK] @ b.descriptors.T
@@ -75,7 +76,12 @@ def match(a: Features, b: Features) -> Array:
         distinct = 1 - best < MAX_DISTANCE_RATIO**2 * (1 - similarity.max(1))
         blocks.append(np.stack([start + rows, nearest], 1)[distinct])
     matches = np.concatenate(blocks)
-    matches = matches[(b.descriptors[matches[:, 1]] @ a.descriptors.T).argmax(1) == matches[:, 0]]
+    return np.asarray(matches[(b.descriptors[matches[:, 1]] @ a.descriptors.T).argmax(1) == matches[:, 0]])
+
+
+def match(a: Features, b: Features) -> Array:
+    """(N, 2) indices of those nearest neighbours that agree with one epipolar geometry."""
+    matches, none = nearest_neighbours(a, b), np.empty((0, 2), int)
     if len(matches) < MIN_MATCHES:
         return none
     model, inliers = cv2.findFundamentalMat(
@@ -86,7 +92,7 @@ def match(a: Features, b: Features) -> Array:
     return np.asarray(matches[inliers.ravel() > 0])
 
 
-def match_views(images: list[Array], flow_shared: Array, thorough: bool) -> Matches:
+def match_views(images: list[GrayFrame], flow_shared: Array, thorough: bool) -> Matches:
     """Match each view with its likeliest partners. `flow_shared` counts the flow tracks that link each two views."""
     onward = np.diagonal(flow_shared, 1)
     weak = np.minimum(np.append(onward, onward[-1]), np.append(onward[0], onward)) < MIN_FLOW_LINK

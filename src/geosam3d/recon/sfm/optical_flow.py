@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from geosam3d.core.arrays import Array
+from geosam3d.recon.sfm.gray_frames import GrayFrame
 from geosam3d.recon.sfm.tracks import Tracks
 
 CORNERS = 450
@@ -30,17 +31,20 @@ class Tracker:
     """Takes gray frames in order."""
 
     def __init__(self) -> None:
-        self._image: Array | None = None
+        self._image: GrayFrame | None = None
         self._ids, self._pixels = np.empty(0, np.int64), np.empty((0, 2), np.float32)
         self._next_id = self._refilled_to = 0
 
-    def step(self, image: Array) -> Corners:
+    def step(self, image: GrayFrame, follows: bool = True) -> Corners:
+        """Unless the frame `follows` the last, as in a video, all of its corners are new."""
         motion = 0.0
-        if self._image is not None:
+        if not follows:
+            self._ids, self._pixels = self._ids[:0], self._pixels[:0]
+        elif self._image is not None:
             moved, found = follow(self._image, image, self._pixels)
             motion = LOST_MOTION
             if found.sum() >= 10:
-                flow = np.median(np.linalg.norm(moved - self._pixels, axis=1)[found]) / np.hypot(*image.shape)
+                flow = np.median(np.linalg.norm(moved - self._pixels, axis=1)[found]) / np.hypot(*image.size)
                 motion = float(flow + LOST_MOTION * (1 - found.mean()) ** 3)
             self._ids, self._pixels = self._ids[found], moved[found]
         if len(self._ids) <= REFILL_BELOW * self._refilled_to:
@@ -58,8 +62,9 @@ def flow_tracks(corners: list[Corners]) -> Tracks:
     return Tracks.of(np.concatenate([c.ids for c in corners]), views, np.concatenate([c.pixels for c in corners]))
 
 
-def follow(source: Array, target: Array, pixels: Array) -> tuple[Array, Array]:
+def follow(first: GrayFrame, second: GrayFrame, pixels: Array) -> tuple[Array, Array]:
     """Where `pixels` of one gray image went in another, and which of them were found."""
+    source, target = first.pixels, second.pixels
     if not len(pixels) or source.shape != target.shape:
         return pixels, np.zeros(len(pixels), bool)
     # Flow assumes constant brightness, which auto exposure breaks.
@@ -68,6 +73,7 @@ def follow(source: Array, target: Array, pixels: Array) -> tuple[Array, Array]:
     moved, found = _flow(source, target, start)
     back, returned = _flow(target, source, moved)
     inside = ((moved > 2) & (moved < np.array(target.shape[::-1]) - 3)).all(1)
+    inside &= first.allows(pixels) & second.allows(moved + 0.5)
     return moved + 0.5, found & returned & inside & (np.linalg.norm(back - start, axis=1) < MAX_ROUND_TRIP)
 
 
@@ -87,8 +93,9 @@ def _roundness(image: Array, x: Array, y: Array) -> Array:
     return np.asarray(4 * (xx * yy - xy * xy) / (xx + yy + 1e-6) ** 2)
 
 
-def _find_corners(image: Array, taken: Array) -> Array:
+def _find_corners(frame: GrayFrame, taken: Array) -> Array:
     """New corners away from `taken`, evenly spread so that faint texture on floors and walls gets its share."""
+    image = frame.pixels
     smooth = cv2.GaussianBlur(image, (3, 3), 0)
     strength = cv2.cornerMinEigenVal(smooth, 5)
     free = np.zeros(image.shape, np.uint8)
@@ -97,7 +104,7 @@ def _find_corners(image: Array, taken: Array) -> Array:
         cv2.circle(free, (x, y), CORNER_SPACING, 0, -1)
     peaks = (strength >= cv2.dilate(strength, np.ones((15, 15), np.uint8))) & (strength > 4e-6) & (free > 0)
     y, x = np.nonzero(peaks)
-    pinned = _roundness(smooth, x, y) > MIN_ROUNDNESS
+    pinned = (_roundness(smooth, x, y) > MIN_ROUNDNESS) & frame.allows(np.stack([x, y], 1))
     y, x = y[pinned], x[pinned]
     order = np.argsort(-strength[y, x], kind="stable")
     pixels = np.concatenate([taken, np.stack([x, y], 1)[order] + 0.5]).astype(np.float32)

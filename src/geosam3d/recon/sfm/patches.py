@@ -10,6 +10,7 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.parallel import inlined, kernel
+from geosam3d.recon.sfm.gray_frames import GrayFrame
 
 RADIUS = 6
 SIDE = 2 * RADIUS + 1
@@ -38,14 +39,15 @@ class Patches:
         return Patches(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
-def cut_patches(image: Array, camera: Camera, points: Array, pixels: Array) -> Patches:
+def cut_patches(image: GrayFrame, camera: Camera, points: Array, pixels: Array) -> Patches:
     """The patches around `pixels` of a gray image, at the depths of `points`."""
     depth = camera.project(points)[1]
     centres, right, down = (camera.unproject(depth, pixels + step) for step in ((0, 0), (1, 0), (0, 1)))
     directions = centres - camera.position
     directions /= np.linalg.norm(directions, axis=1, keepdims=True) + 1e-12
 
-    wide = _squares(image, np.ascontiguousarray(pixels - 0.5), RADIUS + 1)
+    wide = _squares(image.pixels, np.ascontiguousarray(pixels - 0.5), RADIUS + 1)
+    wide[~image.allows(pixels)] = 0
     values = wide[:, 1:-1, 1:-1].reshape(-1, AREA)
     values = values - values.mean(1, keepdims=True)
     length = np.linalg.norm(values, axis=1, keepdims=True) + 0.1
@@ -61,7 +63,7 @@ def cut_patches(image: Array, camera: Camera, points: Array, pixels: Array) -> P
     return Patches(centres, np.stack([right - centres, down - centres], 1), directions, values, solvers)
 
 
-def find_patches(patches: Patches, image: Array, camera: Camera, reach: float) -> tuple[Array, Array]:
+def find_patches(patches: Patches, image: GrayFrame, camera: Camera, reach: float) -> tuple[Array, Array]:
     """The indices of the patches found within `reach` pixels of where `camera` expects them, and their pixels."""
     expected, depth = camera.project(patches.points)
     offsets = patches.points - camera.position
@@ -69,12 +71,12 @@ def find_patches(patches: Patches, image: Array, camera: Camera, reach: float) -
         offsets, axis=1
     )
     inside = ((expected > RADIUS) & (expected < (camera.width - RADIUS, camera.height - RADIUS))).all(1)
-    rows = np.flatnonzero(facing & inside & (depth > 0))
+    rows = np.flatnonzero(facing & inside & (depth > 0) & image.allows(expected))
     shape = camera.project(patches.points[rows, None] + patches.axes[rows])[0] - expected[rows, None]
     alike = np.abs(np.log(np.abs(np.linalg.det(shape)) + 1e-12)) < 2 * np.log(MAX_ZOOM)
     rows, shape = rows[alike], shape[alike]
     warps = np.concatenate([shape.transpose(0, 2, 1), expected[rows, :, None] - 0.5], 2)
-    found = _align(image, patches.values, patches.solvers, rows, np.ascontiguousarray(warps), reach)
+    found = _align(image.pixels, patches.values, patches.solvers, rows, np.ascontiguousarray(warps), reach)
     return rows[found[:, 2] > MIN_CORRELATION], found[found[:, 2] > MIN_CORRELATION, :2] + 0.5
 
 

@@ -1,5 +1,6 @@
 """From rough cameras to exact ones."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +10,9 @@ from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.parallel import parallel_map
 from geosam3d.recon.sfm.bundle import ASPECT, CX, CY, FOCAL, K1, K2, Bundle
+from geosam3d.recon.sfm.gray_frames import GrayFrame
 from geosam3d.recon.sfm.patches import Patches, cut_patches, find_patches
-from geosam3d.recon.sfm.tracks import Tracks
+from geosam3d.recon.sfm.tracks import LOOP_GAP, Tracks
 
 MIN_OBSERVATIONS = 15  # that tie a view to another
 MIN_PARALLAX = 0.7  # degrees; with less, a point's depth is noise
@@ -20,6 +22,7 @@ ROUGH_TOLERANCE = 1.5  # pixels, for flow and descriptor matches
 ENOUGH_ALIGNED = 100  # patches found in a view that needs nothing else
 MIN_GAIN = 0.03  # the share of the cost that more lens parameters must explain
 MIN_ZOOM, ZOOM_GAIN = 0.05, 0.1  # the range of focal lengths, and the share of the cost it must explain
+STRETCH = 150  # views in which a zoom is looked for at once
 CHANCE_GAIN = 20  # the cost that they could explain by chance
 
 
@@ -49,13 +52,13 @@ def extended(bundle: Bundle, cameras: dict[int, Camera], tracks: Tracks) -> Bund
     return bundle.where(bundle.tracks.spread(POINT_SPACING / 2)[bundle.tracks.track])
 
 
-def refine(bundle: Bundle, images: list[Array]) -> Bundle:
+def refine(bundle: Bundle, images: list[GrayFrame]) -> Bundle:
     """Measure each point again in every view that should see it, which also closes loops, and settle the lens."""
     if not bundle.views:
         return bundle
     bundle = _largest_piece(_without_outliers(_measured_again(bundle, images).adjusted((FOCAL, K1), 6), MAX_ERROR))
     bundle = _without_outliers(_with_simplest_lens(bundle), MAX_ERROR)
-    return _with_free_zoom(bundle, images) if _zoom_varies(bundle) else bundle
+    return _with_free_zoom(bundle, images) if any(map(_zoom_varies, _stretches(bundle))) else bundle
 
 
 def agreement(bundle: Bundle, tracks: Tracks) -> float:
@@ -68,7 +71,7 @@ def lens_row(camera: Camera) -> tuple[float, ...]:
     return camera.fx, *camera.distortion, camera.cx, camera.cy, camera.fy / camera.fx
 
 
-def _measured_again(bundle: Bundle, images: list[Array]) -> Bundle:
+def _measured_again(bundle: Bundle, images: list[GrayFrame]) -> Bundle:
     tracks = bundle.tracks
     central = np.lexsort((bundle.off_centre + 5 * bundle.errors, tracks.track))[tracks.starts[:-1]]
     central = central[np.argsort(tracks.view[central], kind="stable")]
@@ -110,6 +113,16 @@ def _a_lens_per_view(bundle: Bundle) -> Bundle:
     return replace(bundle, lenses=lenses, lens_sizes=sizes, lens_of=np.arange(len(lenses)))
 
 
+def _stretches(bundle: Bundle) -> Iterator[Bundle]:
+    """A long walk in overlapping parts, each with its own views alone."""
+    count = len(bundle.poses)
+    for views in np.array_split(np.arange(count), -(-count // STRETCH)):
+        first, stop = max(0, views[0] - LOOP_GAP), views[-1] + 1
+        part = bundle.where((first <= bundle.tracks.view) & (bundle.tracks.view < stop))
+        tracks = replace(part.tracks, view=part.tracks.view - first)
+        yield replace(part, poses=part.poses[first:stop], lens_of=part.lens_of[first:stop], tracks=tracks)
+
+
 def _zoom_varies(bundle: Bundle) -> bool:
     """One focal length would pass a zoom off as a step forward, and bend the path."""
     if not bundle.views:
@@ -120,7 +133,7 @@ def _zoom_varies(bundle: Bundle) -> bool:
     return bool(np.ptp(zoom) > MIN_ZOOM and free.cost < (1 - ZOOM_GAIN) * fixed.cost - 2 * len(zoom))
 
 
-def _with_free_zoom(bundle: Bundle, images: list[Array]) -> Bundle:
+def _with_free_zoom(bundle: Bundle, images: list[GrayFrame]) -> Bundle:
     bundle = _a_lens_per_view(bundle)
     pinholes = bundle.lenses.copy()  # the rest of the shared lens was bent to fit the zoom
     pinholes[:, [K1, K2]], pinholes[:, [CX, CY]], pinholes[:, ASPECT] = 0, bundle.lens_sizes / 2, 1

@@ -5,22 +5,26 @@ from dataclasses import dataclass
 import numpy as np
 
 from geosam3d.core.arrays import Array
+from geosam3d.core.camera import Camera
 from geosam3d.core.progress import Listener, Progress, Stage
 from geosam3d.geometry.samples import evenly
 from geosam3d.io.footage import Footage
 from geosam3d.recon.sfm.checks import check_size
-from geosam3d.recon.sfm.frame_choice import blur_of, choose_views, is_held_out, view_budget
+from geosam3d.recon.sfm.frame_choice import blur_of, choose_views, is_held_out
+from geosam3d.recon.sfm.gray_frames import Framing, GrayFrame
 from geosam3d.recon.sfm.match_features import MIN_FLOW_LINK
 from geosam3d.recon.sfm.optical_flow import Tracker, flow_tracks
+from geosam3d.recon.sfm.overlays import Overlay, confirmed, find_overlays, stencils_of
 from geosam3d.recon.sfm.tracks import Tracks
 
-WORK_PIXELS = 400_000
-MAX_FRAMES = 1200  # more are sampled evenly, which bounds time and memory
+MAX_FRAMES = 1200  # more are sampled evenly, which bounds the time
+MIN_RATE = 10  # frames a second that flow needs at a walking pace, for which a long clip gets more
+MAX_TRACKED = 3000  # which bounds the memory
 
 
 @dataclass(frozen=True, eq=False)
 class Scan:
-    images: dict[int, Array]  # by frame, ascending
+    images: dict[int, GrayFrame]  # by frame, ascending
     frames: list[int]  # the frame of each view
     flow: Tracks
     corners: int  # the most found in any frame
@@ -31,20 +35,61 @@ class Scan:
         return bool(np.median(np.diagonal(self.flow.shared(len(self.frames)), 1)) >= MIN_FLOW_LINK)
 
 
-def scan(footage: Footage, keyframes: int, hold_out: int, listener: Listener) -> Scan:
-    frames = evenly(len(footage), MAX_FRAMES)
-    images, corners, blur, tracker = {}, [], [], Tracker()
-    for frame, image in footage.read(frames, WORK_PIXELS, gray=True):
-        check_size(*image.shape[::-1])
+def frames_to_follow(footage: Footage) -> list[int]:
+    """The photos, and the filmed frames, each sampled evenly where they are too many."""
+    filmed, photos = _split(footage, list(range(len(footage))))
+    needed = min(int(len(filmed) * MIN_RATE / (footage.rate or MIN_RATE)), MAX_TRACKED)
+    count = MAX_FRAMES if len(filmed) <= MAX_FRAMES else max(MAX_FRAMES, needed)
+    return sorted(_spread(filmed, count) + _spread(photos, MAX_FRAMES))
+
+
+def read_frames(framing: Framing, frames: list[int], listener: Listener) -> tuple[dict[int, GrayFrame], list[Overlay]]:
+    """The gray frames, and what is fixed to them, which is masked in them."""
+    images = {}
+    for frame, image in framing.read(frames):
+        check_size(*image.size)
         images[frame] = image
-        corners.append((tracker if footage.is_video else Tracker()).step(image))
-        blur.append(blur_of(image))
-        listener(Progress(Stage.TRACKING, len(images), len(frames)))
-    most_corners = max(len(found.ids) for found in corners)
-    if not footage.is_video:
-        views = evenly(len(frames), view_budget(keyframes))
-        return Scan(images, [frames[view] for view in views], flow_tracks(corners[:1]), most_corners)
-    motion = np.array([found.motion for found in corners])
-    views = choose_views(motion, np.array(blur), is_held_out(np.array(frames), hold_out), keyframes)
-    flow = flow_tracks([corners[view] for view in views])
-    return Scan(images, [frames[view] for view in views], flow, most_corners)
+        listener(Progress(Stage.READING, len(images), len(frames)))
+    overlays = find_overlays(images, framing.footage.clips())
+    for frame, stencil in stencils_of(overlays, {frame: image.size for frame, image in images.items()}).items():
+        images[frame] = images[frame].masked(stencil)
+    return images, overlays
+
+
+def masks_of(
+    framing: Framing, frames: list[int], overlays: list[Overlay], cameras: dict[int, Camera], points: Array
+) -> dict[int, Array]:
+    """Over the gray frames: the source's own masks, less the overlays that their `cameras` confirm."""
+    sizes = {frame: (cameras[frame].width, cameras[frame].height) for frame in frames}
+    stencils, masks = stencils_of(confirmed(overlays, cameras, points), sizes), {}
+    for frame, size in sizes.items():
+        own = framing.footage.mask(frame)
+        masks[frame] = stencils[frame].usable if frame in stencils else np.ones(size[::-1], bool)
+        if own is not None:
+            masks[frame] = masks[frame] & framing.mask_to_gray(frame, own)
+    return masks
+
+
+def scan(
+    footage: Footage, images: dict[int, GrayFrame], keyframes: int, max_photos: int, hold_out: int, listener: Listener
+) -> Scan:
+    corners, tracker = {}, Tracker()
+    for frame, image in images.items():
+        corners[frame] = tracker.step(image, follows=footage.is_filmed(frame))
+        listener(Progress(Stage.TRACKING, len(corners), len(images)))
+    filmed, photos = _split(footage, list(images))
+    motion = np.array([corners[frame].motion for frame in filmed])
+    blur = np.array([blur_of(images[frame].pixels) for frame in filmed])
+    chosen = choose_views(motion, blur, is_held_out(np.array(filmed), hold_out), keyframes)
+    views = sorted([filmed[at] for at in chosen] + _spread(photos, max_photos))
+    flow = flow_tracks([corners[frame] for frame in views])
+    return Scan(images, views, flow, max(len(found.ids) for found in corners.values()))
+
+
+def _split(footage: Footage, frames: list[int]) -> tuple[list[int], list[int]]:
+    """Those that were filmed, and the photos."""
+    return [at for at in frames if footage.is_filmed(at)], [at for at in frames if not footage.is_filmed(at)]
+
+
+def _spread(frames: list[int], count: int) -> list[int]:
+    return [frames[at] for at in evenly(len(frames), count)]
