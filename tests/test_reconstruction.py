@@ -1,6 +1,7 @@
 """Dense depth, fitting and the quality report, against the demo room's exact geometry."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -13,12 +14,15 @@ from geosam3d.models import DepthAnything
 from geosam3d.recon.fit.exposure import GRID, Exposure, gain_grid
 from geosam3d.recon.fit.seeds import seed_gaussians
 from geosam3d.recon.fit.train import fit_gaussians
-from geosam3d.recon.keyframes import Keyframe
+from geosam3d.recon.keyframes import Keyframe, frames_between, load_keyframes
+from geosam3d.recon.poses import Poses
+from geosam3d.recon.presets import PRESETS
 from geosam3d.recon.quality import check_coverage, judge
 from geosam3d.recon.stereo.depth import CONFIRMED, MEASURED, estimate_depth
 from geosam3d.recon.stereo.mono_prior import align_prior
 from geosam3d.recon.stereo.walls import find_walls
 from geosam3d.render import rasterize
+from geosam3d.render.motion import moving_patches
 from geosam3d.synthetic import demo as demo_scene
 from tests.tiny_depth_model import write_tiny_depth_model
 
@@ -120,14 +124,17 @@ def test_a_depth_prior_fills_what_stereo_cannot(room, tmp_path):
     assert wrong(DepthAnything(tmp_path)) < plain + 0.02  # random weights do no harm
 
 
-def test_local_exposure_applies_near_its_keyframe_and_fades_away_from_it():
+def test_exposure_is_that_of_the_nearest_views():
     shown = np.full((60, 60, 3), 0.4, np.float32)
     grid = gain_grid(shown, shown * np.linspace(0.8, 1.2, 60, dtype=np.float32)[:, None], np.ones((60, 60), np.float32))
     near, far = (gs.Camera.looking_at(np.array([x, -1, 0]), np.zeros(3), np.array([0, 0, 1.0]), 60, 60) for x in (0, 2))
     exposure = Exposure(np.array([0, 10]), np.array([[1.0] * 3, [2.0] * 3]), np.array([grid, np.ones((*GRID, 3))]))
-    cameras = {0: near, 10: near}
+    cameras = {0: near, 10: far}
     np.testing.assert_allclose(exposure.at(0, near, cameras)[30, [0, -1], 0], [0.84, 1.16], atol=0.02)
-    np.testing.assert_allclose(exposure.at(5, far, cameras), 1.5, atol=0.01)
+    np.testing.assert_allclose(exposure.at(3, far, cameras), 2, atol=0.01)
+    same_place = {0: near, 10: near}  # then time decides
+    np.testing.assert_allclose(exposure.at(10, near, same_place), 2, atol=0.01)
+    assert exposure.at(2, near, same_place).mean() < 2**0.5 < exposure.at(8, near, same_place).mean()
 
 
 def test_poor_captures_are_warned_of_or_refused(scene):
@@ -139,3 +146,65 @@ def test_poor_captures_are_warned_of_or_refused(scene):
         judge(poses, coverage=0.9, psnr=11, moving=0)
     with pytest.raises(CaptureError, match="Film again"):
         check_coverage(0.02)
+
+
+def test_only_an_outlined_thing_is_motion(scene):
+    view, photo = rasterize(scene.gaussians, scene.camera(26)), scene.picture(26)
+    disc = cv2.circle(np.zeros(photo.shape[:2], np.float32), (420, 380), 40, 1, -1)
+    soft = cv2.GaussianBlur(disc, (0, 0), 25)[..., None]
+    still = {
+        "as filmed": photo,
+        "darker": photo * 0.6,
+        "blurred": cv2.blur(photo, (11, 3)),
+        "gloss": photo + 220 * soft,
+        "shadow": photo * (1 - soft),
+        "highlight": cv2.circle(photo.copy(), (420, 380), 20, (255, 255, 255), -1),
+    }
+    assert [
+        name for name, each in still.items() if moving_patches(view, each.clip(0, 255).astype(np.uint8)).any()
+    ] == []
+    ball = moving_patches(view, np.where(disc[..., None] > 0, np.uint8([20, 60, 200]), photo)) > 0
+    assert (ball & (disc > 0)).sum() > 0.8 * (ball | (disc > 0)).sum()
+
+
+def test_masked_pixels_feed_nothing(room):
+    views, _, points = room
+    usable = np.ones((240, 320), bool)
+    usable[170:, 40:280] = False
+
+    def fitted(colour):
+        footage = SimpleNamespace(
+            read=lambda frames, _: (
+                (at, np.where(usable[..., None], views[at].image, np.uint8(colour))) for at in frames
+            )
+        )
+        cameras, seen = ({view.frame: getattr(view, name) for view in views[:5]} for name in ("camera", "seen"))
+        poses = Poses(cameras, list(seen), points, seen, 5, 5, usable=dict.fromkeys(seen, usable))
+        masked = load_keyframes(footage, poses, 320 * 240)
+        maps = estimate_depth(masked, points, PIXELS)
+        assert not any(each.trust[90:, 25:135].any() for each in maps)
+        return fit_gaussians(seed_gaussians(masked, maps, 0, "cpu"), masked, maps, steps=24, budget=6000)
+
+    fit = fitted((255, 0, 255))
+    np.testing.assert_array_equal(fit.gaussians.sh, fitted((0, 255, 0)).gaussians.sh)
+    assert fit.psnr.mean() > 20 and (fit.gaussians.colors.max(1) < 0.03).mean() < 0.01
+
+
+def test_further_frames_fill_the_gaps_and_are_never_held_out(room):
+    cameras = dict(enumerate(demo_scene.cameras()))
+    keyframes = [*range(0, 20, 2), 46]
+    poses = Poses(cameras, keyframes, room[2], dict.fromkeys(keyframes, np.empty(0, int)), 48, 48)
+    assert all(18 < frame < 46 for frame in frames_between(poses, 8, 4))
+    assert sorted(frames_between(poses, 8, 99)) == [at for at in range(48) if at % 8 != 7 and at not in keyframes]
+    own_masks = {frame: np.eye(8, k=frame % 3, dtype=bool) for frame in keyframes}
+    assert frames_between(replace(poses, usable=own_masks), 8, 4) == []
+
+
+def test_a_long_walk_is_measured_in_stretches_and_gets_more_work(room):
+    views, truths, points = room
+    maps = estimate_depth(views, points, PIXELS // 2, stretch=4)
+    assert all(each.camera.cam_from_world is view.camera.cam_from_world for each, view in zip(maps, views, strict=True))
+    assert np.median(depth_errors(maps, truths)) < 0.008
+    preset = PRESETS["default"]
+    assert preset.grown_to(20) == preset
+    assert preset.grown_to(3 * preset.keyframes).gaussians == 3 * preset.gaussians

@@ -14,5 +14,5 @@ class QualityReport:
     reprojection_error: float  # source pixels
     fit_psnr: float  # dB, over the keyframes
     coverage: float  # share of the keyframes' pixels whose depth other views confirm
-    moving: float  # share of the keyframes in which something was ignored as moving
+    moving: float  # share of the keyframes in which something moved
     warnings: tuple[str, ...] = ()  # what is weak, and how to film it better

@@ -8,7 +8,7 @@ from geosam3d.core.report import QualityReport
 from geosam3d.recon.poses import Poses
 
 MIN_COVERAGE, MIN_PSNR = 0.1, 15.0
-MIN_MOVING = 0.005  # of a picture
+MIN_MOVING = 0.008  # of a picture
 MOTION = 0.15  # of the keyframes. In fewer, it is more likely a still thing that was fitted badly
 _STEADILY = "Film again in good light, walking slowly round the subject."
 

@@ -24,12 +24,15 @@ class Exposure:
     grids: Array  # (K, *GRID, 3) on top of those
 
     def at(self, frame: int, camera: Camera, keyframe_cameras: dict[int, Camera]) -> Array:
-        """(H, W, 3), interpolated between the keyframes on either side."""
-        place = np.interp(frame, self.frames, np.arange(len(self.frames)))
-        grid = np.zeros(self.grids.shape[1:], np.float32)
-        for index, share in ((int(np.floor(place)), 1 - place % 1), (int(np.ceil(place)), place % 1)):
-            # A grid describes one picture, so it fades as the camera moves. Typical depths are 1.
-            other = keyframe_cameras[int(self.frames[index])]
-            moved = np.linalg.norm([other.position - camera.position, other.rotation[2] - camera.rotation[2]])
-            grid += share * self.gains[index] * self.grids[index] ** np.exp(-((moved / 0.35) ** 2))
-        return cv2.resize(grid, (camera.width, camera.height))
+        """(H, W, 3), interpolated among the keyframes. Typical depths are 1.
+
+        A camera sets its exposure by what it sees, and takes time to, so near poses count most, and then near frames.
+        """
+        others = [keyframe_cameras[at] for at in self.frames.tolist()]
+        gaps = np.linalg.norm(
+            [[*(each.position - camera.position), *(each.rotation[2] - camera.rotation[2])] for each in others], axis=1
+        )
+        steps = np.abs(np.arange(len(others)) - np.interp(frame, self.frames, np.arange(len(others))))
+        weights = 1 / ((gaps + 1e-3) ** 4 * np.sqrt(steps + 1e-6))
+        grid = np.exp(np.tensordot(weights / weights.sum(), np.log(self.grids * self.gains[:, None, None]), 1))
+        return cv2.resize(grid.astype(np.float32), (camera.width, camera.height))
