@@ -108,7 +108,7 @@ def fit_scene(
 
 def _normalising(poses: Poses, up: Array | None) -> Similarity:
     """To the coordinates that depth and fitting expect."""
-    world = upright(poses.cameras, poses.points, poses.seen, up)
+    world = upright(poses.cameras, poses.points, poses.seen, poses.up if up is None else up)
     check_scale(1 / world.scale)
     if np.abs(world.origin).max() * world.scale > MAX_OFFSET:
         raise CaptureError(

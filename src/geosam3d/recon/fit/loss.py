@@ -68,6 +68,11 @@ class Target:
             self.gain = (np.einsum("yxc,yx", photo, weights) + 0.02) / (np.einsum("yxc,yx", shown, weights) + 0.02)
             self.grid = gain_grid(shown * self.gain, photo, weights) ** LOCAL_EXPOSURE
 
+    def local_exposure(self, view: Rendering) -> Array:
+        """The grid that leaves no local difference in brightness, for showing this frame as it was filmed."""
+        shown = np.minimum(cv2.merge(list(view.planes[:3])) * self.gain, 1)
+        return gain_grid(shown, self.image / F(255), (view.alpha > 0.9) * self.still)
+
     def gains(self) -> Array:
         """(3, H, W)."""
         gains = recycled(3, *self.usable.shape)

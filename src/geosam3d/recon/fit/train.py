@@ -93,9 +93,13 @@ def fit_gaussians(
             optimiser.replace_rows(*split(optimiser.gaussians, np.argsort(-strain)[:extra]))
     targets = targets[: len(views)]
     gaussians = _at_typical_exposure(optimiser.gaussians, targets)
-    psnr = np.array(parallel_map(lambda target: target.psnr(_inspect(gaussians, target, device)), targets))
-    moving = np.array([target.moving for target in targets])
-    gains, grids = np.array([target.gain for target in targets]), np.array([target.grid for target in targets])
+
+    def judge(target: Target) -> tuple[Array, float]:
+        view = _inspect(gaussians, target, device)
+        return target.local_exposure(view), target.psnr(view)
+
+    grids, psnr = map(np.array, zip(*parallel_map(judge, targets), strict=True))
+    gains, moving = np.array([target.gain for target in targets]), np.array([target.moving for target in targets])
     return Fit(gaussians, gains, grids, psnr, moving)
 
 
