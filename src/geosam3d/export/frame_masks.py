@@ -9,7 +9,6 @@ from itertools import islice
 import cv2
 import numpy as np
 
-from geosam3d.assets.close_ups import FITTED_PIXELS
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import CaptureError
@@ -23,8 +22,9 @@ from geosam3d.render import Rendering, rasterize
 from geosam3d.render.motion import moving_patches
 from geosam3d.render.shares import shares
 
+VIEW_PIXELS = 480 * 360  # finer detail comes from the photo
 MAX_HIDDEN = 0.05  # of an object. Past this, what is left of its mask may well lie on the thing that hides it
-WITNESSES = 12
+WITNESSES = 12  # frames
 CHANGEABLE = 2 / 3  # of the witnesses that show an object
 
 
@@ -68,7 +68,7 @@ def batches(shots: Iterable[Shot]) -> Iterator[list[Shot]]:
 
 @dataclass(frozen=True, eq=False)
 class Trace:
-    view: Rendering  # of the whole scene, at about the size that it was fitted at
+    view: Rendering  # of the whole scene, with `VIEW_PIXELS` at most
     outlines: list[Outline]  # of the objects that show, largest first
     hidden: float  # the largest share of any object that something moving hides
 
@@ -116,7 +116,7 @@ class Tracer:
 
     def _blends(self, shot: Shot) -> tuple[Rendering, dict[str, Array]]:
         assert shot.camera
-        view = rasterize(self._scene, shot.camera.within(FITTED_PIXELS), device=self._device)
+        view = rasterize(self._scene, shot.camera.within(VIEW_PIXELS), device=self._device)
         in_view = np.flatnonzero(self._members[view.rows].any(0))
         blends = zip(in_view, shares(view, self._members[:, in_view]), strict=True)
         return view, {self.names[at]: blend for at, blend in blends}

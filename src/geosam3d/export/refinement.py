@@ -6,7 +6,6 @@ then correct the outline, as far as the photo's edges let them spread. Last, it 
 
 import cv2
 import numpy as np
-from scipy.ndimage import gaussian_filter
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import size_within
@@ -22,10 +21,11 @@ MIN_FLOW_SIDE = 64  # under this, a picture has too few patches to match
 WORK_PIXELS = 112 * 112  # of the window in which colours are weighed, whatever the object's size
 BINS = 16  # for each colour channel
 CONTRAST = 8.0  # levels of colour that stop the smoothing
-CRISP, VAGUE = 1.25, 4.5  # widths of a rendered edge, in its pixels, at which colours have no say and all the say
+CRISP, VAGUE = 1.0, 3.75  # widths of a rendered edge, in its pixels, at which colours have no say and all the say
 # As shares of the object's size, which is the root of its area:
 MARGIN = 0.2
 REACH = 0.15
+_SPREAD = (np.eye(BINS) + (np.eye(BINS, k=1) + np.eye(BINS, k=-1)) / 4).astype(np.float32)  # to neighbouring bins
 
 Box = tuple[int, int, int, int]  # x0, y0, x1, y1; the last two are exclusive
 
@@ -127,5 +127,7 @@ def _edge_width(share: Array) -> float:
 
 
 def _histogram(bins: Array, weights: Array) -> Array:
-    counts = gaussian_filter(np.bincount(bins.ravel(), weights.ravel(), BINS**3).reshape(BINS, BINS, BINS), 0.6)
+    counts = np.bincount(bins.ravel(), weights.ravel(), BINS**3).astype(np.float32)
+    for _ in range(3):  # each round blurs one axis, and puts it last
+        counts = counts.reshape(BINS, -1).T @ _SPREAD
     return np.asarray(counts.ravel() / counts.sum() + 1e-4, np.float32)
