@@ -23,7 +23,7 @@ from geosam3d.render.motion import moving_patches
 from geosam3d.render.shares import shares
 
 VIEW_PIXELS = 480 * 360  # finer detail comes from the photo
-MAX_HIDDEN = 0.05  # of an object. Past this, what is left of its mask may well lie on the thing that hides it
+MAX_HIDDEN = 0.1  # of an object. Past this, what is left of its mask may well lie on the thing that hides it
 WITNESSES = 12  # frames
 CHANGEABLE = 2 / 3  # of the witnesses that show an object
 
@@ -94,9 +94,8 @@ class Tracer:
         view, blends = self._blends(shot)
         if not blends:
             return Trace(view, [], 0)
-        moving = (moving_patches(view, shot.picture) > 0).view(np.uint8)
-        refiner = Refiner(view, shot.picture, moving)
-        occluders = cv2.resize(moving, shot.picture.shape[1::-1], interpolation=cv2.INTER_NEAREST).view(bool)
+        refiner = Refiner(view, shot.picture)
+        occluders = cv2.resize(refiner.moving, shot.picture.shape[1::-1], interpolation=cv2.INTER_NEAREST).view(bool)
         outlines, hidden = [], 0.0
         for name, blend in blends.items():
             if not (found := refiner.mask(blend)):

@@ -4,6 +4,8 @@ Three steps, from coarse to fine. Optical flow takes up what the pose and the ge
 then correct the outline, as far as the photo's edges let them spread. Last, it snaps at the photo's own resolution.
 """
 
+from copy import copy
+
 import cv2
 import numpy as np
 
@@ -12,10 +14,12 @@ from geosam3d.core.camera import size_within
 from geosam3d.recon.stereo.edge_filter import smooth_within_edges
 from geosam3d.render import Rendering
 from geosam3d.render.edges import snap
+from geosam3d.render.motion import moving_patches
 
 MIN_AREA = 12  # rendered pixels; smaller masks and pinholes are noise
 SPECK = 0.002  # share of a mask, under which a piece of it is noise too
 SNAP_STEP = 0.6  # rendered pixels; the steps before it leave little to do
+SLIVER = 0.01  # of the picture
 FLOW_PATCH = 16  # rendered pixels
 MIN_FLOW_SIDE = 64  # under this, a picture has too few patches to match
 WORK_PIXELS = 112 * 112  # of the window in which colours are weighed, whatever the object's size
@@ -31,16 +35,31 @@ Box = tuple[int, int, int, int]  # x0, y0, x1, y1; the last two are exclusive
 
 
 class Refiner:
-    """For one photo, and the rendering of the scene from its camera, at any size.
+    """For one photo, and the rendering of the scene from its camera, at any size."""
 
-    `moving` is uint8, of the rendering's size, and marks where the photo shows something else.
-    """
-
-    def __init__(self, view: Rendering, picture: Array, moving: Array) -> None:
+    def __init__(self, view: Rendering, picture: Array) -> None:
         self._picture, self._alpha = picture, np.maximum(view.alpha, 0.5)
-        self._zoom = np.array(picture.shape[1::-1]) / self._alpha.shape[::-1]
-        self._small = _resized(picture, self._alpha.shape[::-1])
-        self._sources = _sources(view, self._small, moving)
+        height, width = self._alpha.shape
+        self._zoom = np.array(picture.shape[1::-1]) / (width, height)
+        self._small = _resized(picture, (width, height))
+        grid = np.dstack(np.meshgrid(np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)))
+        self._sources = grid + _flow(view, self._small)  # for each pixel of the photo, its place in the rendering
+        self.moving = self._moving(view)  # uint8, of the rendering's size: where something passes in front
+        if self.moving.any():  # a patch that touches it has no true match
+            unmatched = cv2.dilate(self.moving, np.ones((2 * FLOW_PATCH + 1,) * 2, np.uint8)) > 0
+            self._sources[unmatched] = grid[unmatched]
+
+    def _moving(self, view: Rendering) -> Array:
+        """A sliver of the scene that is merely rendered out of place is gone once the two are aligned."""
+        patches = moving_patches(view, self._picture)
+        if not patches.any():
+            return np.zeros(patches.shape, np.uint8)
+        aligned = copy(view)
+        aligned.planes = np.stack([_warped(plane, self._sources) for plane in view.planes])
+        confirmed = np.bincount(patches.ravel()) > SLIVER * patches.size
+        confirmed[patches[moving_patches(aligned, self._picture) > 0]] = True
+        confirmed[0] = False
+        return np.asarray(confirmed[patches], np.uint8)
 
     def mask(self, share: Array) -> tuple[Box, Array] | None:
         """A window of the photo and the object's mask in it, from the object's blend. None if it hardly shows."""
@@ -52,10 +71,7 @@ class Refiner:
         low = np.maximum((x - margin, y - margin), 0)
         high = np.minimum((x + across + margin, y + down + margin), shown.shape[::-1])
         window = np.s_[low[1] : high[1], low[0] : high[0]]
-        own, total = (
-            cv2.remap(each, self._sources[window], None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-            for each in (share, self._alpha)
-        )
+        own, total = (_warped(each, self._sources[window]) for each in (share, self._alpha))
         corrected = _corrected(own / total, self._small[window], area**0.5)
         x0, y0, x1, y1 = np.rint([low * self._zoom, high * self._zoom]).astype(int).ravel().tolist()
         corrected = cv2.resize(corrected, (x1 - x0, y1 - y0))
@@ -82,25 +98,21 @@ def _resized(picture: Array, size: tuple[int, ...]) -> Array:
     return cv2.resize(picture, size)
 
 
-def _sources(view: Rendering, photo: Array, moving: Array) -> Array:
-    """(H, W, 2): for each pixel of `photo`, the place in the rendering that shows the same thing."""
-    height, width = view.alpha.shape
-    if min(height, width) < MIN_FLOW_SIDE:
-        flow: Array = np.zeros((height, width, 2), np.float32)
-    else:
-        red, green, blue = view.planes[:3]
-        rendered = cv2.convertScaleAbs(
-            (0.3 * red + 0.59 * green + 0.11 * blue) / np.maximum(view.alpha, 0.5), alpha=255
-        )
-        matcher = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
-        matcher.setFinestScale(1)
-        matcher.setVariationalRefinementIterations(0)
-        flow = matcher.calc(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY), rendered, None)  # type: ignore[call-overload]
-        if moving.any():  # a patch that touches it has no true match
-            flow[cv2.dilate(moving, np.ones((2 * FLOW_PATCH + 1,) * 2, np.uint8)) > 0] = 0
-    flow[..., 0] += np.arange(width, dtype=np.float32)
-    flow[..., 1] += np.arange(height, dtype=np.float32)[:, None]
-    return flow
+def _warped(plane: Array, sources: Array) -> Array:
+    return cv2.remap(plane, sources, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
+def _flow(view: Rendering, photo: Array) -> Array:
+    """(H, W, 2): from each pixel of `photo` to the place in the rendering that shows the same thing."""
+    if min(view.alpha.shape) < MIN_FLOW_SIDE:
+        return np.zeros((*view.alpha.shape, 2), np.float32)
+    red, green, blue = view.planes[:3]
+    grey = (0.3 * red + 0.59 * green + 0.11 * blue) / np.maximum(view.alpha, 0.5)
+    matcher = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+    matcher.setFinestScale(1)
+    matcher.setVariationalRefinementIterations(0)
+    pair = cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY), cv2.convertScaleAbs(grey, alpha=255)
+    return np.asarray(matcher.calc(*pair, None))  # type: ignore[call-overload]
 
 
 def _corrected(share: Array, photo: Array, size: float) -> Array:
