@@ -59,7 +59,7 @@ class Refiner:
         confirmed = np.bincount(patches.ravel()) > SLIVER * patches.size
         confirmed[patches[moving_patches(aligned, self._picture) > 0]] = True
         confirmed[0] = False
-        return np.asarray(confirmed[patches], np.uint8)
+        return cv2.dilate(confirmed[patches].view(np.uint8), np.ones((5, 5), np.uint8))  # patches are coarse
 
     def mask(self, share: Array) -> tuple[Box, Array] | None:
         """A window of the photo and the object's mask in it, from the object's blend. None if it hardly shows."""
