@@ -67,7 +67,7 @@ def test_clips_and_photos_with_bars_and_a_caption_make_one_scene(frames, tmp_pat
     assert scene.camera(12).width == 520 and scene.camera(12).cx == pytest.approx(290, abs=2)
     usable = poses.usable[scene.keyframes[0]]
     assert not (usable[:, :130].any() or usable[:, 450:].any() or usable[:, 130:450][caption].any())
-    assert usable[60:, 135:445].all()
+    assert usable[60:, 135:445].all() and not poses.cut_out
     render = scene.render(12)
     assert not render[:, :128].any() and render[:, 130:450][caption].mean() > 100
     assert cv2.PSNR(render[60:, 130:450], frames[12][60:]) > 19
@@ -134,6 +134,7 @@ def test_a_turning_thing_is_posed_all_round_and_cut_out(turning, frames, tmp_pat
     write_video(tmp_path / "a.mp4", [np.where(m[..., None], i, backdrop[at:, at:][:240, :300]) for i, m, at in shown])
     poses = estimate_poses(open_footage(tmp_path / "a.mp4"), keyframes=8)
     assert poses.frames_posed == len(cameras) and against_truth(poses.cameras.values(), cameras)[0] < 3
+    assert poses.cut_out
     for frame in poses.keyframes:
         assert poses.usable[frame][masks[frame]].mean() > 0.85 and poses.usable[frame][~masks[frame]].mean() < 0.05
 
@@ -144,5 +145,5 @@ def test_posed_photos_get_no_points_where_they_are_transparent(turning, tmp_path
         Image.fromarray(np.dstack([image, np.uint8(255) * mask])).save(tmp_path / f"{index}.png")
     source = open_source(write_transforms(tmp_path / "a.json", cameras, [f"{at}.png" for at in range(len(images))]))
     poses = adopt_poses(source.footage, source.given, keyframes=9, hold_out=0, listener=silent)
-    assert all((poses.usable[frame] == masks[frame]).all() for frame in poses.keyframes)
+    assert poses.cut_out and all((poses.usable[frame] == masks[frame]).all() for frame in poses.keyframes)
     assert (np.linalg.norm(poses.points[:, :2] - (0.33, 0), axis=1) < 0.45).mean() > 0.98

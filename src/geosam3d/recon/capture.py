@@ -164,9 +164,10 @@ class Capture:
         view = rasterize(self.gaussians if gaussians is None else gaussians, camera, device=self.device)
         if self.store.manifest.report is None:
             return to_picture(view, background=self._backdrop)
-        # Gaps in the scene take the colours round them. Round other Gaussians there is nothing.
+        # Gaps in the scene take the colours round them. Round other Gaussians, or a cut-out, there is nothing.
         gain = 1.0 if isinstance(frame, Camera) else self.gain(frame, camera)
-        return self.without_bars(frame, to_picture(view, gain, background=None if gaussians is None else 0))
+        background = None if gaussians is None and not self.poses.cut_out else 0
+        return self.without_bars(frame, to_picture(view, gain, background=background))
 
     def without_bars(self, frame: Frame, image: Array) -> Array:
         """A picture or a mask of a frame, at any size, with zeros where the frame has black bars."""

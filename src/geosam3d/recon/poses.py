@@ -33,7 +33,7 @@ from geosam3d.recon.sfm.gray_frames import Framing, GrayFrame, Stencil, shrunk_m
 from geosam3d.recon.sfm.localise import CANDIDATES, Locator
 from geosam3d.recon.sfm.mapper import require_pycolmap
 from geosam3d.recon.sfm.result import Poses
-from geosam3d.recon.sfm.scan import Scan, frames_to_follow, masks_of, read_frames, scan
+from geosam3d.recon.sfm.scan import Scan, frames_to_follow, is_cut_out, masks_of, read_frames, scan
 from geosam3d.recon.sfm.turntable import Backdrop, has_plain_backdrop
 
 __all__ = ["FrameLocator", "Poses", "estimate_poses", "locate", "no_camera"]
@@ -91,6 +91,7 @@ def estimate_poses(footage: Footage, *, keyframes: int = 60, hold_out: int = 0, 
         reprojection_error=float((bundle.errors * zoom[bundle.tracks.view]).mean()),
         pieces_dropped=len(lost),
         usable=framing.masks_to_source(masks),
+        cut_out=is_turntable or is_cut_out(footage, chosen),
         windows=framing.windows,
     )
 

@@ -22,7 +22,7 @@ from geosam3d.recon.sfm.gray_frames import Framing, GrayFrame
 from geosam3d.recon.sfm.match_features import match_views
 from geosam3d.recon.sfm.refine import MAX_ERROR, MIN_PARALLAX, ROUGH_TOLERANCE, lens_row
 from geosam3d.recon.sfm.result import Poses
-from geosam3d.recon.sfm.scan import masks_of, read_frames
+from geosam3d.recon.sfm.scan import is_cut_out, masks_of, read_frames
 from geosam3d.recon.sfm.tracks import Tracks
 
 MIN_AGREEMENT = 0.3  # the share of the matches that the given poses must explain
@@ -76,6 +76,7 @@ def adopt_poses(footage: Footage, given: GivenPoses, *, keyframes: int, hold_out
         blur=float(np.median([blur[frame] for frame in seen])),
         reprojection_error=given.point_error if error is None else error,
         usable=framing.masks_to_source(masks_of(framing, list(seen), overlays, cameras, bundle.points)),
+        cut_out=is_cut_out(footage, list(seen)),
         windows=framing.windows,
         up=upright(cameras, bundle.points, seen, edges=edge_planes(images, cameras, list(seen))).rotation[2],
     )

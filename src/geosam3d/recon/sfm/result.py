@@ -34,6 +34,7 @@ class Poses:
     pieces_dropped: int = 0  # runs of consecutive frames that could not be posed
     # By keyframe: (h, w) bool of any size over the picture, false on what is not the scene. With none, all of it is.
     usable: dict[int, Array] = field(default_factory=dict)
+    cut_out: bool = False  # whether what is masked is empty space round a subject, and hides nothing
     windows: Array | None = None  # (frames_total, 4): x0, y0, x1, y1 of each picture, if any has black bars round it
     up: Array | None = None  # (3,): the best guess, where the poses were given
 
@@ -42,7 +43,7 @@ class Poses:
         return len(self.cameras)
 
     def to_arrays(self) -> dict[str, Array]:
-        figures = {each.name: getattr(self, each.name) for each in fields(self) if each.type in (int, float)}
+        figures = {each.name: getattr(self, each.name) for each in fields(self) if each.type in (int, float, bool)}
         columns = {
             "keyframes": self.keyframes,
             "points": self.points,

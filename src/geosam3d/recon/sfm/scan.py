@@ -20,6 +20,7 @@ from geosam3d.recon.sfm.tracks import Tracks
 MAX_FRAMES = 1200  # more are sampled evenly, which bounds the time
 MIN_RATE = 10  # frames a second that flow needs at a walking pace, for which a long clip gets more
 MAX_TRACKED = 3000  # which bounds the memory
+MAX_ON_BORDER, MAX_SUBJECT = 0.4, 0.7  # the shares of a frame's border and of its area that a cut-out subject takes
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +69,17 @@ def masks_of(
         if own is not None:
             masks[frame] = masks[frame] & framing.mask_to_gray(frame, own)
     return masks
+
+
+def is_cut_out(footage: Footage, frames: list[int]) -> bool:
+    """Whether the source's own masks go round a subject, and are not over passers-by or a rig."""
+    for mask in map(footage.mask, _spread(frames, 8)):
+        if mask is None or np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]]).mean() > MAX_ON_BORDER:
+            return False
+        # A lens's dark rim goes all round too, but it leaves most of the picture.
+        if mask.mean() > MAX_SUBJECT:
+            return False
+    return True
 
 
 def scan(
