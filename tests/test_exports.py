@@ -13,17 +13,35 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 import geosam3d as gs
+from geosam3d.assets.alignment import Alignment
+from geosam3d.assets.close_ups import Focus, rendered_close_ups
 from geosam3d.assets.coverage import DepthView, coverage_of
+from geosam3d.assets.loss import Goal
+from geosam3d.assets.refit import SLENDERNESS
+from geosam3d.core.errors import ModelError
 from geosam3d.core.gaussians import COLUMNS
+from geosam3d.export.bodies import Body, settled
 from geosam3d.export.kinds import KINDS
 from geosam3d.export.placement import Placement
 from geosam3d.geometry.bounds import bounding_sphere, oriented_box
+from geosam3d.recon.capture import Capture
 from geosam3d.render import rasterize
+from geosam3d.synthetic import demo
 from geosam3d.synthetic.demo import TABLE_TOP
-from tests.demo_room import CAN_FOOT, CAN_HEIGHT, CAN_WIDTH, MUG_HEIGHT, ODD_NAME, notices
+from tests.demo_room import CAN_FOOT, CAN_HEIGHT, CAN_WIDTH, MUG_HEIGHT, ODD_NAME, iou, notices
 
 
-def test_trimming_takes_off_the_halo_and_keeps_the_object(room):
+def to_scene(points, record):
+    return trimesh.transform_points(points, np.array(record["to_scene"]))
+
+
+def welded(path):
+    """Readers split the vertices on a texture's seams."""
+    mesh = trimesh.load(path, force="mesh")
+    return trimesh.Trimesh(mesh.vertices, mesh.faces)
+
+
+def test_the_refit_takes_off_the_halo_and_keeps_the_object(room):
     def spill_and_gaps(gaussians):
         totals = np.zeros(2)
         for frame in (14, 26, 36):
@@ -35,6 +53,55 @@ def test_trimming_takes_off_the_halo_and_keeps_the_object(room):
     (raw_spill, _), (spill, gaps) = (spill_and_gaps(room.export.extract("mug", trim=each)) for each in (False, None))
     assert spill < min(0.03, raw_spill / 2)
     assert gaps < 0.03
+
+
+def test_the_refit_is_more_like_frames_that_it_never_read_and_is_kept(room, monkeypatch):
+    scene, read, pictures = gs.Scene.open(room.scene.folder), [], Capture.pictures
+    monkeypatch.setattr(Capture, "pictures", lambda self, frames, *rest: pictures(self, record(frames), *rest))
+
+    def record(frames):
+        read.extend(frames)
+        return frames
+
+    can = scene.export.extract("can")
+    assert len(read) > 20 and not any(frame % 8 == 7 for frame in read)
+    read.clear()
+    assert np.array_equal(gs.Scene.open(scene.folder).export.extract("can").sh, can.sh) and not read
+    errors = np.zeros(2)
+    for frame in (15, 31):
+        labels, photo = demo.render(room.cameras[frame]).labels, scene.picture(frame).astype(float)
+        inside = ndimage.binary_erosion(labels == demo.OBJECT_IDS["can"], iterations=2)
+        errors += [((scene.render(frame, each) - photo)[inside] ** 2).sum() for each in (None, can)]
+    assert 10 * np.log10(errors[0] / errors[1]) > 2
+    lengths = np.sort(can.scales)
+    assert (lengths[:, 2] / lengths[:, 1]).max() < SLENDERNESS + 0.01
+
+
+def test_alignment_finds_a_wrong_pose_and_leaves_the_object_in_place(room):
+    focus = Focus(room.scene.gaussians, room.true["can"].mask, "cpu")
+    goals = [Goal(each, [], 1) for each in rendered_close_ups(focus, [*map(room.scene.camera, range(4, 44, 4))])]
+    true, nudge = [goal.camera.project(focus.points)[0] for goal in goals], np.eye(4)
+    nudge[0, 3] = 0.025 * focus.radius
+    goals[3].camera = replace(goals[3].camera, cam_from_world=nudge @ goals[3].camera.cam_from_world)
+
+    def worst_error():
+        return np.abs(np.array([goal.camera.project(focus.points)[0] for goal in goals]) - true).mean((1, 2)).max()
+
+    before, alignment = worst_error(), Alignment(goals, focus.centre, focus.radius)
+    for _ in range(2):
+        alignment.improve(focus.alone, "cpu")
+    assert worst_error() < 0.35 * before
+
+
+def test_a_scene_whose_mask_model_is_gone_is_still_refitted(room, monkeypatch):
+    def refuse(*_):
+        raise ModelError("The weights are gone.")
+
+    monkeypatch.setattr("geosam3d.objects.outliner.Outliner.model", property(refuse))
+    monkeypatch.setattr("geosam3d.assets.refit.STEPS", (40, 40))
+    events = []
+    mug = gs.Scene.open(room.scene.folder, listener=events.append).export.extract("mug")
+    assert len(mug) > room.true["mug"].mask.sum() and "mask model cannot be loaded" in events[0].message
 
 
 def test_the_observed_share_falls_with_the_views_and_names_the_side_to_film(room, imported):
@@ -99,7 +166,10 @@ def test_an_imported_object_keeps_every_value(imported, tmp_path):
 
 @pytest.mark.parametrize(("name", "up", "axis"), [("a.ply", None, -1), ("a.spz", None, 1), ("a.ply", "z", 2)])
 def test_an_imported_object_can_stand_on_the_origin(imported, room, tmp_path, name, up, axis):
-    means = gs.read_splat(imported[0].export.write(None, "can", tmp_path / name, upright=True, up=up)).means
+    scene, original, mask = imported
+    means = gs.read_splat(scene.export.write(None, "can", tmp_path / name, upright=True, up=up)).means
+    back = to_scene(means, json.loads((tmp_path / f"{name}.transform.json").read_bytes()))
+    np.testing.assert_allclose(np.delete(back - original.means[mask], 3, axis=0), 0, atol=1e-3)
     low, high = np.nanquantile(means * np.sign(axis) * room.metres / 10, [0.02, 0.98], axis=0)
     np.testing.assert_allclose([low[abs(axis)], high[abs(axis)]], [0, CAN_HEIGHT], atol=0.02)
     np.testing.assert_allclose(np.delete(low + high, abs(axis)), 0, atol=0.03)
@@ -107,7 +177,7 @@ def test_an_imported_object_can_stand_on_the_origin(imported, room, tmp_path, na
 
 def test_an_imported_scene_gives_meshes_pictures_and_masks(imported, room, tmp_path):
     export = imported[0].export
-    mesh = trimesh.load(export.write("obj", "can", tmp_path / "can.obj"))
+    mesh = welded(export.write("obj", "can", tmp_path / "can.obj", faces=2000))
     assert mesh.is_volume
     np.testing.assert_allclose(mesh.extents * room.metres / 10, [CAN_WIDTH, CAN_WIDTH, CAN_HEIGHT], atol=0.03)
     assert export.preview("can", 64)[:, -64:].std() > 20
@@ -115,7 +185,7 @@ def test_an_imported_scene_gives_meshes_pictures_and_masks(imported, room, tmp_p
     assert any(outlines for _, outlines in export.masks("can", stride=12))
 
 
-@pytest.mark.parametrize("suffix", [".ply", ".spz", ".splat", ".glb"])
+@pytest.mark.parametrize("suffix", [".ply", ".spz", ".splat", ".glb", ".sog", ".compressed.ply"])
 def test_splat_transform_reads_the_object(room, tmp_path, suffix):
     if not (referee := shutil.which("splat-transform")):
         pytest.skip("needs @playcanvas/splat-transform 3 on PATH")
@@ -163,7 +233,7 @@ def test_a_hole_with_no_plane_is_reported_and_nothing_floats(room):
 @pytest.mark.parametrize("name", ["can", "chair"])
 def test_meshes_are_closed_and_lie_on_the_true_surface(room, name):
     mesh = room.export.mesh(name)
-    assert mesh.is_volume
+    assert mesh.is_volume and mesh.body_count == 1 and len(mesh.faces) <= 20_000
     true = np.concatenate([room.cameras[f].unproject(view.depth)[room.mask(name, f)] for f, view in room.views.items()])
     vertices = room.in_metres(mesh.vertices)
     assert np.median(KDTree(vertices).query(true[::5])[0]) < 0.01
@@ -174,23 +244,112 @@ def test_meshes_are_closed_and_lie_on_the_true_surface(room, name):
 
 def test_mesh_files_stand_on_the_origin_in_metres(measured, tmp_path):
     for kind, name, up in (("obj", "a.obj", 2), ("mesh", "a.glb", 1), ("hull", "hull.obj", 2)):
-        assert not notices(measured.export.write, kind, "can", tmp_path / name)
-        mesh = trimesh.load(tmp_path / name, force="mesh")
+        said = notices(measured.export.write, kind, "can", tmp_path / name, faces=3000)
+        assert said == f"Part of 'can' is missing or a guess: {measured.export.observed('can')}"
+        mesh = welded(tmp_path / name)
         low, high = mesh.bounds
         assert mesh.is_volume
         assert low[up] == pytest.approx(0, abs=1e-6) and high[up] == pytest.approx(CAN_HEIGHT, abs=0.012)
         np.testing.assert_allclose(np.delete(high, up), CAN_WIDTH / 2, atol=0.012)
         assert mesh.area_faces[mesh.face_normals[:, up] < -0.999].sum() > 0.5 * np.pi * 0.06**2
     assert mesh.is_convex and len(mesh.vertices) <= 255
-    assert trimesh.load(tmp_path / "a.obj").visual.kind == "vertex"
-    assert trimesh.load(tmp_path / "a.glb").metadata["units"] == "metres"
+    glb, line = trimesh.load(tmp_path / "a.glb").metadata, (tmp_path / "a.obj").read_text().splitlines()[1]
+    assert glb["units"] == "metres"
+    surface, camera = measured.export.mesh("can", faces=3000), measured.scene.camera(26)
+    for name, record in (("a.glb", glb), ("a.obj", {"to_scene": json.loads(line.removeprefix("# to_scene: "))})):
+        mesh = trimesh.load(tmp_path / name, force="mesh")
+        mesh.vertices = to_scene(mesh.vertices, record)
+        assert KDTree(surface.vertices).query(mesh.vertices)[0].max() < 1e-4
+        points, rays = mesh.triangles_center, camera.position - mesh.triangles_center
+        facing = (rays * mesh.face_normals).sum(1) > 0.6 * np.linalg.norm(rays, axis=1)
+        colours = mesh.visual.material.to_color(mesh.visual.uv[mesh.faces[facing]].mean(1))[:, :3]
+        x, y = camera.project(points[facing])[0].astype(int).T
+        assert np.abs(colours.astype(int) - measured.scene.picture(26)[y, x]).mean() < 20
 
 
-@pytest.mark.parametrize(("kind", "name"), [("obj", "can"), ("obj", "chair"), ("hull", "can")])
+def test_an_obj_comes_with_its_material_and_takes_it_away_again(room, tmp_path):
+    path = room.export.write("obj", ["can", "mug"], tmp_path / "a b.obj", faces=500)
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["a b.obj", "a b.obj.mtl", "a b.obj.texture.jpg"]
+    mesh = trimesh.load(path, force="mesh")
+    rows = np.array([line.split()[1:] for line in path.read_text().splitlines() if line[:2] == "v "], float)
+    own = 255 * rows[KDTree(rows[:, :3]).query(mesh.vertices)[1], 3:]
+    assert np.abs(mesh.visual.to_color().vertex_colors[:, :3] - own).mean() < 10
+    path.unlink()
+    with pytest.raises(gs.GeoSamError, match="mtl already exists"):
+        room.export.write("obj", "can", path)
+    room.export.write("obj", "can", path, texture=False, faces=500, overwrite=True)
+    assert [*tmp_path.iterdir()] == [path] and trimesh.load(path).visual.kind == "vertex"
+
+
+def test_the_whole_splat_gets_the_inventorys_labels(room, tmp_path):
+    splat = gs.read_splat(room.export.write("labelled", {ODD_NAME: room.true["can"]}, tmp_path / "all.ply"))
+    table, labels = json.loads((tmp_path / "all.ply.names.json").read_bytes()), splat.extras["label"]
+    assert splat.sh.tobytes() == room.scene.gaussians.sh.tobytes()
+    assert [each["gaussians"] for each in table] == np.bincount(labels, minlength=len(table)).tolist()
+    assert table[1]["name"] == ODD_NAME and iou(labels == 1, room.true["can"].mask) > 0.9
+    assert max(iou(labels == each["label"], room.true["chair"].mask) for each in table[2:]) > 0.7
+    assert len({each["name"] for each in table}) == len(table)
+
+
+def simulated(model, steps):
+    import mujoco
+
+    data = mujoco.MjData(model)
+    mujoco.mj_step(model, data, steps)
+    return data
+
+
+@pytest.mark.parametrize(("kind", "file"), [("mjcf", "model.xml"), ("urdf", "model.urdf")])
+def test_bodies_keep_their_places_and_rest(measured, tmp_path, kind, file):
+    import mujoco
+
+    objects = {"chair": "chair", "can": "can", ODD_NAME: "mug"} if kind == "mjcf" else ["can", "mug"]
+    options = {"mass": {"can": 0.4}, "density": 300, "faces": 1500, "texture": False}
+    folder = measured.export.write(kind, objects, tmp_path / "out", **options)
+    model = mujoco.MjModel.from_xml_path(str(folder / file))
+    described = json.loads((folder / "transform.json").read_bytes())["objects"]
+    can, mug = (model.body(each["body"]) for each in described[-2:])
+    assert can.mass[0] == pytest.approx(0.4)
+    assert can.inertia.min() == pytest.approx(0.4 * (CAN_WIDTH / 2) ** 2 / 2, rel=0.35)
+    assert mug.mass[0] == pytest.approx(300 * welded(folder / f"{mug.name}.obj").volume, rel=1e-3)
+    assert np.linalg.norm(can.pos - mug.pos) == pytest.approx(np.hypot(0.53 - 0.11, 0.14 + 0.18), rel=0.07)
+    assert can.pos[2] == pytest.approx(TABLE_TOP if kind == "mjcf" else 0, abs=0.04)
+    data = simulated(model, 750)
+    moves = (data.qpos - model.qpos0).reshape(-1, 7)
+    assert len(moves) == len(objects) and np.abs(moves[:, :3]).max() < 0.005 and np.abs(moves[:, 3:]).max() < 0.02
+    assert np.abs(data.qvel.reshape(-1, 6)[:, :3]).max() < 0.02
+
+
+def test_a_ball_stays_inside_the_mug(measured, tmp_path):
+    import mujoco
+
+    assert "Mass is a guess" in notices(measured.export.write, "mjcf", "mug", tmp_path / "mug", faces=3000)
+    vertices = welded(tmp_path / "mug/mug.obj").vertices
+    rim = vertices[vertices[:, 2] > 0.9 * MUG_HEIGHT, :2]
+    middle = (rim.min(0) + rim.max(0)) / 2
+    spec = mujoco.MjSpec.from_file(str(tmp_path / "mug/model.xml"))
+    ball = spec.worldbody.add_body(pos=[*middle, MUG_HEIGHT + 0.02])
+    ball.add_freejoint()
+    ball.add_geom(size=[0.006, 0, 0])
+    *place, height = simulated(spec.compile(), 1500).qpos[7:10]
+    assert np.linalg.norm(place - middle) < 0.055 and 0.08 < height < MUG_HEIGHT - 0.005  # on the coffee
+
+
+def test_a_body_settles_onto_the_one_under_it_or_gets_a_prop():
+    def crate(x, z):
+        hull = trimesh.creation.box(bounds=[(-0.5, -0.5, 0), (0.5, 0.5, 1)])
+        return Body("crate", [hull], 1, np.zeros(3), np.eye(3), np.array([x, 0.1 * z, z]), False)
+
+    bodies = settled([crate(0.2, 0.98), crate(0, 0.01), crate(3, 1), crate(0.95, 0.02)], 0.05)
+    assert [body.position[2] for body in bodies] == pytest.approx([1, 0, 1, 0])
+    assert [body.propped for body in bodies] == [False, False, True, False]
+
+
+@pytest.mark.parametrize(("kind", "name"), [("obj", "can"), ("hull", "can")])
 def test_meshes_settle_in_mujoco(measured, tmp_path, kind, name):
     import mujoco
 
-    mesh = measured.export.write(kind, name, tmp_path / "thing.obj").read_bytes()
+    mesh = measured.export.write(kind, name, tmp_path / "thing.obj", faces=1000).read_bytes()
     world = """<mujoco><asset><mesh name="thing" file="thing.obj"/></asset><worldbody><geom type="plane" size="2 2 1"/>
         <body pos="0 0 0.02"><freejoint/><geom type="mesh" mesh="thing"/></body></worldbody></mujoco>"""
     model = mujoco.MjModel.from_xml_string(world, {"thing.obj": mesh})
@@ -298,6 +457,14 @@ def test_bad_requests_are_refused(room, tmp_path):
         ("ply", replace(room.true["can"], scene_key="other"), "a.ply", {}),
         ("obj", {"a\nv 0 0 0": room.true["can"]}, "a.obj", {}),
         ("ply", "can", "a.ply", {"up": "x"}),
+        ("labelled", None, "a.compressed.ply", {}),
+        ("obj", "can", "a.obj", {"faces": 3}),
+        ("mjcf", "can", "a", {"mass": np.nan}),
+        ("mjcf", "can", "a", {"mass": {"cat": 1}}),
+        ("mjcf", "can", "a", {"mass": 1, "density": 1}),
+        ("urdf", ["can", "mug"], "a", {"mass": 1}),
+        ("urdf", "can", "a", {"density": "water"}),
+        ("urdf", "can", "a", {"up": "y"}),
         ("ply", "can", "a.ply", {"merge": [room.scene]}),
         ("coco", "can", "a", {"stride": 0}),
     ]:

@@ -24,6 +24,7 @@ STEPS = {
     ".glb": EXACT,
     ".spz": (1e-6, 0.032, 0.003, 0.002, 0.014),
     ".splat": (0, 1e-6, 0.008, 0.002, 0.007),
+    ".sog": (2e-4, 0.03, 0.012, 0.002, 0.02),  # of a splat with no more kinds of harmonics than the palette holds
 }
 
 
@@ -69,7 +70,7 @@ def referee(tmp_path_factory):
     return convert
 
 
-@pytest.mark.parametrize("suffix", WRITABLE)
+@pytest.mark.parametrize("suffix", [each for each in WRITABLE if each != ".sog"])
 @pytest.mark.parametrize("seed", range(8))
 def test_round_trip_keeps_rows_values_and_the_flag(tmp_path, suffix, seed):
     count = [1, 4096, 4097, 9000][seed] if seed < 4 else 31 * seed
@@ -80,6 +81,17 @@ def test_round_trip_keeps_rows_values_and_the_flag(tmp_path, suffix, seed):
     # A cut from an imported file loses nothing more, but for SPZ's choice between two equal quaternion components.
     cut = once[::3]
     assert_close(through(tmp_path / f"b{suffix}", cut), cut, (0, 1e-6, 0.002 if suffix == ".spz" else 1e-6, 1e-6, 0))
+
+
+@pytest.mark.parametrize(("count", "degree"), [(1, 0), (257, 1), (1000, 2), (9000, 3)])
+def test_a_sog_is_close_and_shares_like_harmonics(tmp_path, count, degree):
+    g = random_splat(count, count, degree, antialiased=degree == 1)
+    g.sh[:, 1:] = g.sh[np.arange(count) % 40, 1:]
+    g.opacity_logits[0] = -20  # a transparent pixel keeps its colour
+    found = through(tmp_path / "a.sog", g)
+    assert_close(found, g, STEPS[".sog"])
+    assert found.antialiased == g.antialiased
+    assert (tmp_path / "a.sog").stat().st_size < 30_000 + 30 * count
 
 
 def in_order_of(g, found):
@@ -188,7 +200,8 @@ def test_writers_refuse_clearly(tmp_path):
         assert len(through(tmp_path / f"a{suffix}", g[:0])) == 0
     for name, bad, cause in [
         ("a.glb", g[:0], "cannot be empty"),
-        ("a.sog", g, "can be written"),
+        ("a.sog", g[:0], "cannot be empty"),
+        ("a.ksplat", g, "can be written"),
         ("b.ply", replace(g, extras=np.zeros(len(g), [("opacity", "f4")])), "extra property"),
         ("b.ply", replace(g, extras=np.zeros(len(g), [("a\nend_header", "f4")])), "extra property"),
     ]:
@@ -298,7 +311,7 @@ def test_referee_reads_what_we_write(tmp_path, referee, suffix):
     gs.write_splat(tmp_path / f"a{suffix}", g)
     found = gs.read_splat(referee(tmp_path / f"a{suffix}"))
     assert_close(found, held_by(suffix, g), STEPS[suffix])
-    assert found.antialiased == (suffix in (".ply", ".spz"))
+    assert found.antialiased == (suffix in (".ply", ".spz", ".sog"))
 
 
 @pytest.mark.parametrize(

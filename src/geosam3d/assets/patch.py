@@ -1,39 +1,56 @@
 """The scene without an object, with the hole in its floor, table or wall patched."""
 
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from geosam3d.assets.close_ups import CloseUp, close_ups_of
+from geosam3d.assets.close_ups import CloseUp, rendered_close_ups
 from geosam3d.assets.subject import Subject
 from geosam3d.assets.support import Plane
 from geosam3d.core.arrays import Array
 from geosam3d.core.gaussians import SH_DC, Gaussians
 from geosam3d.core.parallel import parallel_map
-from geosam3d.geometry.bounds import bounding_sphere
 from geosam3d.render import rasterize
 
 CELLS = 256  # across the map of a plane
 REACH = 2.6  # radii from the object's centre to that map's edge
+ALIKE = 14  # of 255: the difference between two colours of one surface
+LYING = 0.2  # radii over a plane, up to which a part of the object counts as lying on it
 SHADOW = 12  # cells round a hole, at most, that are replaced too, for the shadow where the object stood
 
 
-def mend(subject: Subject) -> tuple[Array, list[Gaussians]]:
-    """(N,) bool: the rows to drop besides the object's own. And a patch for each plane that it left a hole in."""
-    scene, (centre, radius) = subject.scene, bounding_sphere(subject.gaussians)
-    views = close_ups_of(scene, subject.valid_mask, subject.cameras, subject.device, margin=1.4)
-    near = np.flatnonzero((np.linalg.norm(scene.means - centre, axis=1) < REACH * radius) & ~subject.mask)
+@dataclass(frozen=True, eq=False)
+class Repair:
+    dropped: Array  # (N,) bool: the rows that go besides the object's own
+    patches: list[Gaussians]  # one for each plane that it left a hole in
+    open_share: float  # of the object's pixels, in which the mended scene can be seen through
+
+
+def mend(subject: Subject) -> Repair:
+    scene, focus = subject.scene, subject.focus
+    views = rendered_close_ups(focus, subject.cameras, margin=1.4)
+    near = np.flatnonzero((np.linalg.norm(scene.means - focus.centre, axis=1) < REACH * focus.radius) & ~subject.mask)
     around, patches = scene[near], []
-    dropped = _remains(around, subject, views, radius)
+    dropped = _remains(around, subject, views, focus.radius)
     for plane in subject.planes:
-        chart = _Chart(plane, centre, radius)
-        colour, seen, hole = chart.survey(views)
+        chart = _Chart(plane, focus.centre, focus.radius)
+        colour, seen, hole = chart.survey(views, focus.points)
         if hole.any() and seen.any():
             patches.append(chart.gaussians(_filled(colour, seen, hole), hole))
             dropped |= chart.covers(around.means, hole)
     rows = np.zeros(len(scene), bool)
     rows[near[dropped]] = True
-    return rows, patches
+    rest = Gaussians.concatenate([scene[~rows & ~subject.mask], *patches])
+    return Repair(rows, patches, _open_share(rest, views[::3], subject.device))
+
+
+def _open_share(rest: Gaussians, views: list[CloseUp], device: str) -> float:
+    def empty(view: CloseUp) -> Array:
+        return np.asarray(rasterize(rest, view.camera, device=device).alpha[view.outline > 0.5] < 0.5)
+
+    return float(np.concatenate(parallel_map(empty, views)).mean()) if views else 1.0
 
 
 def _remains(around: Gaussians, subject: Subject, views: list[CloseUp], radius: float) -> Array:
@@ -56,15 +73,15 @@ class _Chart:
     """A square of cells on a plane, under an object."""
 
     def __init__(self, plane: Plane, centre: Array, radius: float) -> None:
-        self._plane, self._cell = plane, 2 * REACH * radius / CELLS
+        self._plane, self._radius, self._cell = plane, radius, 2 * REACH * radius / CELLS
         self._turn = Rotation.align_vectors(plane.normal, [0, 0, 1])[0]
         self._axes, self._middle = self._turn.as_matrix()[:, :2], centre - plane.heights(centre) * plane.normal
         self._points = (
             self._middle + (np.moveaxis(np.indices((CELLS, CELLS)), 0, -1) - CELLS // 2) * self._cell @ self._axes.T
         )
 
-    def survey(self, views: list[CloseUp]) -> tuple[Array, Array, Array]:
-        """Each cell's colour, whether views saw the plane there, and whether the object kept them from it."""
+    def survey(self, views: list[CloseUp], points: Array) -> tuple[Array, Array, Array]:
+        """Each cell's colour, whether views saw the bare plane there, and whether the object hid it."""
         colour, (seen, covered, open_air) = np.zeros((CELLS, CELLS, 3)), np.zeros((3, CELLS, CELLS))
         for view in views:
             pixels, depth = view.camera.project(self._points)
@@ -78,22 +95,31 @@ class _Chart:
             )
             seen, covered, open_air = seen + on_plane, covered + behind, open_air + beyond
         known = seen > 1
-        within = np.zeros((CELLS, CELLS), np.uint8)  # a table ends somewhere, and so must its patch
-        if known.any():
-            cv2.fillConvexPoly(within, cv2.convexHull(np.argwhere(known.T).astype(np.int32)), (1,))
-        allowed = (within > 0) & (open_air <= 1 + seen)
-        hole = ((covered > 0.5 * (covered + seen).max()) & ~known & allowed).astype(np.uint8)
-        depth = cv2.distanceTransform(hole, cv2.DIST_L2, 3)
+        # A table ends somewhere, and so must its patch. It reaches at least as far as the object lay on it.
+        lying = self._cells(points[self._plane.heights(points) < LYING * self._radius])
+        reached, within = np.concatenate([np.argwhere(known), lying]), np.zeros((CELLS, CELLS), np.uint8)
+        if len(reached):
+            cv2.fillConvexPoly(within, cv2.convexHull(reached[:, ::-1].astype(np.int32)), (1,))
+        allowed = (cv2.dilate(within, np.ones((5, 5), np.uint8)) > 0) & (open_air <= 1 + seen + covered / 4)
+        hole, colour = (covered > 2 * seen) & allowed, (colour / np.maximum(seen, 1)[..., None]).astype(np.float32)
+        known &= ~hole
+        if not (hole.any() and known.any()):
+            return colour, known, hole
+        plain, shaded = _like_the_plane(colour, known, hole)
+        depth, shadow = cv2.distanceTransform(hole.view(np.uint8), cv2.DIST_L2, 3), np.zeros_like(hole)
         for reach in (2, SHADOW // 2, SHADOW):  # a thin leg casts a thin shadow
-            hole |= cv2.distanceTransform((depth <= reach / 2).astype(np.uint8), cv2.DIST_L2, 3) < 1.5 * reach
-        hole = (hole > 0) & allowed
-        return (colour / np.maximum(seen, 1)[..., None]).astype(np.float32), known & ~hole, hole
+            shadow |= cv2.distanceTransform((depth <= reach / 2).astype(np.uint8), cv2.DIST_L2, 3) < 1.5 * reach
+        hole |= shadow & shaded & allowed
+        return colour, plain & ~hole if (plain & ~hole).any() else plain, hole
+
+    def _cells(self, points: Array) -> Array:
+        """(N, 2): the cell under each point."""
+        cells = np.rint((points - self._middle) @ self._axes / self._cell) + CELLS // 2
+        return np.asarray(np.clip(cells, 0, CELLS - 1), int)
 
     def covers(self, points: Array, hole: Array) -> Array:
         """Which points lie on the plane, well inside the hole."""
-        i, j = (
-            np.clip(np.rint((points - self._middle) @ self._axes / self._cell) + CELLS // 2, 0, CELLS - 1).astype(int).T
-        )
+        i, j = self._cells(points).T
         inner = cv2.erode(hole.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
         return np.asarray(inner[i, j] & (np.abs(self._plane.heights(points)) < 4 * self._plane.tolerance))
 
@@ -109,6 +135,22 @@ class _Chart:
             np.log(opacity[used] / (1 - opacity[used])),
             (colour[used, None] / 255 - 0.5) / SH_DC,
         )
+
+
+def _like_the_plane(colour: Array, seen: Array, hole: Array) -> tuple[Array, Array]:
+    """The seen cells that have the commonest colour round the hole, and those that may be that colour in shade.
+
+    The others show things that lie on the plane, which must neither smear into the patch nor be covered by it.
+    """
+    distance = cv2.distanceTransform((~hole).view(np.uint8), cv2.DIST_L2, 3)
+    ring = colour[seen & (distance <= distance[seen].min() + 3 * SHADOW)]
+    ring = ring[:: 1 + len(ring) // 500]
+    usual = ring[(np.abs(ring[:, None] - ring).max(-1) < ALIKE).sum(1).argmax()] + 1
+    brightness = colour @ usual / (usual @ usual)
+    same_hue = seen & (np.abs(colour - brightness[..., None] * usual).max(-1) < ALIKE)
+    odd = seen & ~(same_hue & (np.abs(brightness - 1) * usual.max() < 2.5 * ALIKE))
+    plain = seen & (cv2.dilate(odd.view(np.uint8), np.ones((3, 3), np.uint8)) == 0)
+    return plain if plain.any() else seen, same_hue & (brightness > 0.3)
 
 
 def _filled(colour: Array, seen: Array, hole: Array) -> Array:

@@ -9,6 +9,7 @@ from geosam3d.core.arrays import Array
 from geosam3d.geometry.planes import find_planes
 
 MAX_GAP = 0.2  # radii between an object and a plane that it still counts as touching: its foot is often unseen
+MAX_DIP = 0.15  # radii that it may reach through a plane, since a plain surface has no sure depth
 MIN_POINTS = 30  # on a plane, of the thousand or so that each close-up is sampled at
 
 
@@ -48,7 +49,7 @@ def touching_planes(
         new = all(normal @ other.normal < np.cos(np.radians(40)) for other in planes)
         bearings = np.arctan2(*((near - centre) @ axes[:, 1:]).T)
         surrounds = (np.histogram(bearings, 24, (-np.pi, np.pi))[0] > 0.005 * len(near)).mean() > 0.35
-        if new and broad and surrounds and lowest < MAX_GAP * radius + slack and low > -2 * slack:
+        if new and broad and surrounds and lowest < MAX_GAP * radius + slack and low > -MAX_DIP * radius - 2 * slack:
             planes.append(plane)
     return planes
 

@@ -11,7 +11,7 @@ from geosam3d.cli.progress import progress_bars
 from geosam3d.core.arguments import as_path
 from geosam3d.core.errors import InputError
 from geosam3d.core.progress import print_notices
-from geosam3d.export.kinds import KINDS, Up, kind_for
+from geosam3d.export.kinds import FACES, KINDS, MIN_FACES, Trait, Up, kind_for
 from geosam3d.toolkit.notation import parse_click
 
 NAME = "{name}"
@@ -33,7 +33,7 @@ def export(
     everything: Annotated[bool, Option("--all", help="All saved objects.")] = False,
     kind: Annotated[str | None, Option("--as", metavar="KIND", help=_KINDS_HELP)] = None,
     trim: Annotated[
-        bool | None, Option("--trim/--no-trim", help="Refit the ragged edge. Default: unless the splat was imported.")
+        bool | None, Option("--trim/--no-trim", help="Refit it to the frames. Default: unless it was imported.")
     ] = None,
     upright: Annotated[bool, Option("--upright", help="Stand it on the origin, as meshes always are.")] = False,
     up: Annotated[Up | None, Option(help="Stand it upright along this axis, not the format's own.")] = None,
@@ -41,11 +41,15 @@ def export(
     patch: Annotated[bool, Option(help="In the scene without it, patch the hole.")] = True,
     stride: Annotated[int, Option(min=1, help="Take every Nth frame.")] = 1,
     all_frames: Annotated[bool, Option("--all-frames", help="In training data, keep blurred and like frames.")] = False,
+    faces: Annotated[int, Option(min=MIN_FACES, help="The most faces in a mesh.")] = FACES,
+    texture: Annotated[bool, Option(help="Give meshes a UV texture, and not just vertex colours.")] = True,
+    mass: Annotated[float | None, Option(metavar="KG", help="One object's mass, for a simulator.")] = None,
+    density: Annotated[float | None, Option(metavar="KG/M3", help="The objects' density, for a simulator.")] = None,
     merge: Annotated[list[Path] | None, Option(metavar="SCENE", help="Another scene for the training data.")] = None,
     overwrite: Overwrite = False,
     device: Device = "auto",
 ) -> None:
-    """Write saved objects as splats, meshes, pictures, measurements or training data."""
+    """Write saved objects as splats, meshes, rigid bodies, pictures, measurements or training data."""
     from geosam3d.core.names import slug
     from geosam3d.export.targets import check_target
 
@@ -64,7 +68,8 @@ def export(
                 raise InputError(f"No object was named (the scene has {known}). Name some, or add --all.")
             each = dict.fromkeys(names or scene.export.exportable()) if NAME in pattern else {}
             jobs += [(key, [name], Path(pattern.replace(NAME, slug(name)))) for name in each]
-            jobs += [] if each else [(key, names or None, Path(pattern))]
+            chosen = scene.export.exportable() if everything and Trait.INVENTORY in KINDS[key].traits else names
+            jobs += [] if each else [(key, chosen or None, Path(pattern))]
         places = [path.resolve() for _, _, path in jobs]
         for (key, _, path), place in zip(jobs, places, strict=True):  # so that a slip leaves nothing half done
             check_target(scene.store, path, KINDS[key].folder, overwrite)
@@ -90,6 +95,10 @@ def export(
                 patch=patch,
                 stride=stride,
                 all_frames=all_frames,
+                faces=faces,
+                texture=texture,
+                mass=mass,
+                density=density,
                 merge=others,
                 listener=listen_once,
             )

@@ -1,13 +1,15 @@
 """A scene's objects as files and pictures."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from importlib import import_module
+from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from geosam3d.assets.coverage import Coverage
+from geosam3d.assets.refitter import Refitter
 from geosam3d.core.arguments import as_path, check_count, check_listener, check_type, described
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
@@ -15,10 +17,10 @@ from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.progress import Listener, Notice, silent
 from geosam3d.core.prompts import Box3D
 from geosam3d.export.frame_masks import Outline, Shot, shots_of, tracer_of
-from geosam3d.export.kinds import KINDS, Trait, Up, kind_for
+from geosam3d.export.kinds import FACES, KINDS, MIN_FACES, Trait, Up, kind_for
 from geosam3d.export.placement import FROM_Z_UP
 from geosam3d.export.preview import SIDE, TURNTABLE_FRAMES, TURNTABLE_SIDE, preview, side_views
-from geosam3d.export.request import Objects, One, Request, SceneObjects, label_rows, named_in_each
+from geosam3d.export.request import Listed, Objects, One, Request, SceneObjects, label_rows, named_in_each
 from geosam3d.export.splats import without
 from geosam3d.export.staging import clear_leftovers, staged_file, staged_folder
 from geosam3d.export.targets import check_target
@@ -43,13 +45,13 @@ class Exportable(Protocol):
 class Exporter:
     """`write` makes every kind of file. The other methods return data, in the scene's own coordinates and units.
 
-    Wherever `trim` is None, objects of a fitted scene are trimmed and those of an imported splat are not.
+    Wherever `trim` is None, objects of a fitted scene are refitted and those of an imported splat are not.
     """
 
-    def __init__(self, indexer: Indexer, inventory: Callable[..., Sequence[Any]]) -> None:
-        self._capture = capture = indexer.capture
+    def __init__(self, indexer: Indexer, inventory: Callable[..., Sequence[Listed]]) -> None:
+        self._capture = indexer.capture
+        self._objects = SceneObjects(indexer.capture, Refitter(indexer))
         self._inventory = inventory
-        self._objects = SceneObjects(capture)
 
     def write(
         self,
@@ -65,6 +67,10 @@ class Exporter:
         patch: bool = True,
         stride: int = 1,
         all_frames: bool = False,
+        faces: int = FACES,
+        texture: bool = True,
+        mass: float | Mapping[str, float] | None = None,
+        density: float | None = None,
         merge: Sequence[Exportable] = (),
         listener: Listener = silent,
     ) -> Path:
@@ -72,6 +78,8 @@ class Exporter:
 
         `upright` stands the objects on the origin, as meshes always are, and `up` overrides the format's up axis.
         `merge` adds other scenes to a training set, and `all_frames` keeps its blurred frames and near duplicates.
+        A mesh has at most `faces` faces, and without `texture` it has vertex colours. A simulator's bodies get a
+        `mass` in kg, by name if there are several, or else a `density` in kg/m³.
         `listener` hears the progress, and notices for the user.
         """
         check_type(kind, str | None, "The kind", 'It comes first, as in write("ply", "mug", "mug.ply").')
@@ -84,10 +92,15 @@ class Exporter:
         if up is not None and up not in tuple(FROM_Z_UP):
             raise InputError(f"Up cannot be {up!r}. Choose one of {', '.join(FROM_Z_UP)}.")
         check_count(stride, "The stride", 1)
+        check_count(faces, "The number of faces", MIN_FACES)
+        _check_amounts("A mass", *(mass.values() if isinstance(mass, Mapping) else [] if mass is None else [mass]))
+        _check_amounts("The density", *([] if density is None else [density]))
         clear_leftovers(path.resolve().parent if chosen.folder else path.parent)
         for scene in scenes:
             check_target(scene.capture.store, path, chosen.folder, overwrite)
-        named = named_in_each(scenes, objects) if chosen.needs_objects(upright, up) else [{}]
+        are_given = objects is not None and not (isinstance(objects, Mapping | list) and not objects)
+        holds_objects = chosen.needs_objects(upright, up) or (Trait.INVENTORY in chosen.traits and are_given)
+        named = named_in_each(scenes, objects) if holds_objects else [{}]
         is_spatial = Trait.SPATIAL in chosen.traits
         scale = self.metres_per_unit if metres and is_spatial else None
         module, _, writer = chosen.writer.partition(".")
@@ -96,6 +109,7 @@ class Exporter:
                 chosen,
                 draft,
                 list(zip(scenes, named, strict=True)),
+                self._inventory,
                 trim,
                 upright,
                 up,
@@ -103,6 +117,10 @@ class Exporter:
                 patch,
                 stride,
                 all_frames,
+                faces,
+                texture,
+                mass,
+                density,
                 listener,
             )
             getattr(import_module(f"{__package__}.{module}"), writer)(request)
@@ -111,19 +129,20 @@ class Exporter:
         return path
 
     def extract(self, selection: One, *, trim: bool | None = None) -> Gaussians:
-        """The object alone. Trimming refits its ragged edge; without it, every value is the scene's."""
+        """The object alone. It is refitted to the source frames; with `trim=False`, every value is the scene's."""
         subject = self._objects.subject(selection, trim)
-        return subject.gaussians if subject.trimmed else subject.scene[subject.mask]
+        return subject.gaussians if subject.is_refitted else subject.scene[subject.mask]
 
     def without(self, objects: Objects, *, patch: bool = True, listener: Listener = silent) -> Gaussians:
         """The rest of the scene, then the patches. `listener` gets a notice for each hole that remains."""
         return without(self._objects, self._objects.named(objects), patch, listener)
 
-    def mesh(self, selection: One, *, trim: bool | None = None) -> "Trimesh":
+    def mesh(self, selection: One, *, trim: bool | None = None, faces: int = FACES) -> "Trimesh":
         """A closed surface with vertex colours."""
         from geosam3d.export.meshes import closed_mesh
 
-        return closed_mesh(self._objects.subject(selection, trim))
+        check_count(faces, "The number of faces", MIN_FACES)
+        return closed_mesh(self._objects.subject(selection, trim), faces)
 
     def box(self, selection: One, *, trim: bool | None = None) -> Box3D:
         """The tightest box that stands upright on the object's floor. Its size is length, width and height."""
@@ -154,7 +173,7 @@ class Exporter:
         return side_views(self._objects.subject(selection, trim), frames, side)
 
     def preview(self, selection: One, side: int = SIDE, *, trim: bool | None = None) -> Array:
-        """One picture: the object in a source frame, then alone from four sides. Untrimmed, it is far quicker."""
+        """One picture: the object in a source frame, then alone from four sides. `trim=False` is far quicker."""
         check_count(side, "The side", 1)
         return preview(self._objects, self._capture.own(selection), side, trim)
 
@@ -175,6 +194,12 @@ class Exporter:
         """Keep in the scene that two clicks or (x, y, z) points are `metres` apart. Returns the metres in a unit."""
         units = float(np.linalg.norm(point_of(self._capture, first) - point_of(self._capture, second)))
         return write_scale(self._capture.store, metres, units, overwrite)
+
+
+def _check_amounts(role: str, *values: object) -> None:
+    for value in values:
+        if not (isinstance(value, Real) and 0 < float(value) < np.inf):
+            raise InputError(f"{role} cannot be {described(value)}. Give a number above 0.")
 
 
 def _objects_of(scenes: Sequence[Exportable]) -> list[SceneObjects]:

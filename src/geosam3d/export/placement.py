@@ -1,7 +1,7 @@
 """From the scene's coordinates to those of an export."""
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -44,6 +44,11 @@ class Placement:
     @property
     def similarity(self) -> Similarity:
         return Similarity(self.rotation, self.origin, self.scale)
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """What a file says of its coordinates. `to_scene` is the (4, 4) matrix from them back to the scene's."""
+        return {"units": self.units, "to_scene": self.similarity.inverse.matrix.tolist()}
 
     def points(self, points: Array) -> Array:
         return self.similarity.points(points)

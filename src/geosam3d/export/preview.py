@@ -47,8 +47,8 @@ def write_turntable(request: Request) -> None:
 
 def preview(objects: SceneObjects, selection: Selection, side: int, trim: bool | None) -> Array:
     capture, subject = objects.capture, objects.subject(selection, trim)
-    if not subject.trimmed:
-        subject = Subject(subject.scene, subject.mask, objects.cameras, capture.upright, False, capture.device, GLANCES)
+    if not subject.is_refitted:
+        subject = Subject(subject.scene, subject.mask, objects.cameras, capture.upright, None, capture.device, GLANCES)
     sides, means = side_views(subject, 4, side), subject.gaussians.means[::10]
     prompted = (each.frame for each in selection.prompts if not isinstance(each, Text) and is_positive(each))
     frame = next(prompted, max(capture.keyframes, key=lambda at: capture.camera(at).sees(means).sum()))

@@ -1,15 +1,16 @@
 """What an export is asked for: which objects of which scene, and how."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
 from operator import or_
 from pathlib import Path
-from typing import cast
+from typing import Protocol, cast
 
 import numpy as np
 
 from geosam3d.assets.coverage import Coverage, DepthView, coverage_of
+from geosam3d.assets.refitter import Refitter
 from geosam3d.assets.subject import Subject, shared_upright
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
@@ -17,7 +18,7 @@ from geosam3d.core.errors import InputError, PromptError
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.names import check_name
 from geosam3d.core.parallel import parallel_map
-from geosam3d.core.progress import Listener
+from geosam3d.core.progress import Listener, Notice
 from geosam3d.core.selection import Selection, SelectionOrName
 from geosam3d.export.kinds import ExportKind, Up
 from geosam3d.export.placement import Placement
@@ -30,11 +31,21 @@ Named = dict[str, Selection]
 COVERAGE_VIEWS = 32
 
 
+class Listed(Protocol):
+    """An item of the inventory."""
+
+    @property
+    def selection(self) -> Selection: ...
+
+    @property
+    def label(self) -> str | None: ...
+
+
 class SceneObjects:
     """Finds the objects that a caller means, and keeps what was worked out for the last few."""
 
-    def __init__(self, capture: Capture) -> None:
-        self.capture = capture
+    def __init__(self, capture: Capture, refitter: Refitter | None = None) -> None:
+        self.capture, self._refitter = capture, refitter
         self._subject_of = lru_cache(4)(self._new_subject)
 
     def exportable(self) -> list[str]:
@@ -74,7 +85,8 @@ class SceneObjects:
     def _new_subject(self, bits: bytes, trim: bool) -> Subject:
         capture = self.capture
         mask = np.unpackbits(np.frombuffer(bits, np.uint8), count=len(capture.gaussians)).astype(bool)
-        return Subject(capture.gaussians, mask, self.cameras, capture.upright, trim, capture.device)
+        refitter = self._refitter if trim else None
+        return Subject(capture.gaussians, mask, self.cameras, capture.upright, refitter, capture.device)
 
     def coverage(self, selection: One) -> Coverage | None:
         subject = self.subject(selection, False)
@@ -84,11 +96,8 @@ class SceneObjects:
 
     @cached_property
     def _depth_views(self) -> dict[int, DepthView]:
-        scene, device, cameras = (
-            self.capture.gaussians,
-            self.capture.device,
-            self.capture.spread_cameras(COVERAGE_VIEWS),
-        )
+        scene, device = self.capture.gaussians, self.capture.device
+        cameras = self.capture.spread_cameras(COVERAGE_VIEWS)
         views = parallel_map(lambda camera: DepthView.of(scene, camera, device), cameras.values())
         return dict(zip(cameras, views, strict=True))
 
@@ -104,6 +113,7 @@ class Request:
     kind: ExportKind
     path: Path  # where to write, out of sight
     scenes: list[tuple[SceneObjects, Named]]  # more than one only where the kind merges
+    inventory: Callable[..., Sequence[Listed]]  # the first scene's
     trim: bool | None
     upright: bool
     up: Up | None
@@ -111,6 +121,10 @@ class Request:
     patch: bool
     stride: int
     all_frames: bool
+    faces: int
+    texture: bool
+    mass: float | Mapping[str, float] | None
+    density: float | None
     listener: Listener
 
     @property
@@ -128,6 +142,13 @@ class Request:
     @cached_property
     def subjects(self) -> dict[str, Subject]:
         return {name: self.objects.subject(each, self.trim) for name, each in self.named.items()}
+
+    def note_unseen(self) -> None:
+        """Tell the listener of each object of which much was never filmed."""
+        for name, selection in self.named.items():
+            is_valid = self.capture.gaussians[selection.mask].finite.any()
+            if is_valid and (coverage := self.objects.coverage(selection)) and coverage.side:
+                self.listener(Notice(f"Part of {name!r} is missing or a guess: {coverage}"))
 
     def placement(self, up: Up | None = None) -> Placement:
         """The scene's coordinates or, if that was asked for, the objects on the origin. `up` is the format's axis."""

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from geosam3d.core.errors import InputError
+from geosam3d.export.kinds import COMPANIONS, companion
 from geosam3d.export.targets import LISTING, check_untouched, delete_export, entries, write_listing
 from geosam3d.io.atomic import abandoned_drafts, check_free, draft_beside
 
@@ -19,16 +20,28 @@ Stamp = tuple[int, int] | None  # tells one version of a file from another; None
 
 @contextmanager
 def staged_file(path: Path, overwrite: bool) -> Iterator[Path]:
-    """A path to write, which becomes `path` once the block has finished."""
+    """A path to write, which becomes `path` once the block has finished. Its companions follow it."""
     with _staging(path, path) as (new, _):
-        before = _stamp(path) if overwrite else None
+        places = [path, *(companion(path, ending) for ending in COMPANIONS)]
+        before = {place: _stamp(place) if overwrite else None for place in places}
         yield new
-        try:
-            path.hardlink_to(new)  # unlike a rename it fails if the name is taken, so of two exports one gets it
-        except OSError:
-            if _stamp(path) not in (before, None):
-                raise _overtaken(path) from None
-            new.replace(path)
+        for place in places:
+            if _stamp(place) not in (before[place], None):
+                raise _overtaken(place)
+        for place in places:
+            if (draft := new.with_name(place.name)).exists():
+                _publish(draft, place, before[place])
+            elif before[place]:  # it described the file that was replaced
+                place.unlink(missing_ok=True)
+
+
+def _publish(draft: Path, path: Path, before: Stamp) -> None:
+    try:
+        path.hardlink_to(draft)  # unlike a rename it fails if the name is taken, so of two exports one gets it
+    except OSError:
+        if _stamp(path) not in (before, None):
+            raise _overtaken(path) from None
+        draft.replace(path)
 
 
 @contextmanager

@@ -26,7 +26,11 @@ def write_points(request: Request) -> None:
     points["label"] = labels
     points = points[whole.opacities >= min(MIN_OPACITY, whole.opacities.max())]
     properties = "float x", "float y", "float z", "uchar red", "uchar green", "uchar blue", "int label"
-    header = ["ply", "format binary_little_endian 1.0", f"comment units: {placement.units}"]
+    header = [
+        "ply",
+        "format binary_little_endian 1.0",
+        *(f"comment {key}: {it}" for key, it in placement.record.items()),
+    ]
     header += [f"element vertex {len(points)}", *(f"property {each}" for each in properties), "end_header", ""]
     with replacing(request.path) as draft:
         draft.write_bytes("\n".join(header).encode() + points.tobytes())
@@ -43,5 +47,5 @@ def write_boxes(request: Request) -> None:
 
     objects = [described(name, each.box) for name, each in request.subjects.items()]
     write_json(
-        request.path, {"units": placement.units, "up": (placement.rotation @ up).tolist(), "objects": objects}, indent=1
+        request.path, placement.record | {"up": (placement.rotation @ up).tolist(), "objects": objects}, indent=1
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from geosam3d.core.errors import InputError
 from geosam3d.core.names import MANIFEST, file_digest, is_clutter, printable
+from geosam3d.export.kinds import COMPANIONS, companion
 from geosam3d.io.atomic import check_free
 from geosam3d.io.scale import SCALE
 from geosam3d.io.store import CACHE, CONTENTS, SceneStore
@@ -30,6 +31,8 @@ def check_target(store: SceneStore, path: Path, folder: bool, overwrite: bool) -
             check_untouched(path, path)
         if not path.is_dir() or entries(path):
             check_free(path, overwrite)
+        for ending in () if folder else COMPANIONS:
+            check_free(companion(path, ending), overwrite)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Check the path and its permissions.") from error
 

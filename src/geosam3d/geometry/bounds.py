@@ -42,7 +42,8 @@ def bounding_sphere(gaussians: Gaussians) -> tuple[Array, float]:
 
 def extremes(points: Array, directions: Array) -> Array:
     """The points that reach farthest in some direction: a sample of their convex hull's corners."""
-    return np.asarray(points[np.unique([(points @ direction).argmax() for direction in directions])])
+    reaches = (directions[at : at + 32] @ points.T for at in range(0, len(directions), 32))
+    return np.asarray(points[np.unique(np.concatenate([each.argmax(1) for each in reaches]))])
 
 
 def oriented_box(points: Array, upright: Array, floor: float | None = None) -> Box3D:

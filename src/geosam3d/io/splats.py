@@ -16,7 +16,7 @@ from geosam3d.io.atomic import replacing
 from geosam3d.io.splat_formats import compressed_ply
 from geosam3d.io.splat_formats.guards import Unusable, reading
 
-WRITABLE = (".ply", ".spz", ".splat", ".glb")
+WRITABLE = (".ply", ".spz", ".splat", ".glb", ".sog")
 _SOG_META = "meta.json"
 _MODULES = {".spz": "spz", ".splat": "dot_splat", ".glb": "gltf", ".gltf": "gltf", ".sog": "sog", _SOG_META: "sog"}
 
@@ -38,13 +38,13 @@ def read_splat(path: str | Path) -> Gaussians:
 
 
 def write_splat(path: str | Path, gaussians: Gaussians) -> None:
-    """Write or replace a PLY, .compressed.ply, SPZ, .splat or GLB. Only a plain PLY keeps every value exactly."""
+    """Write or replace a PLY, .compressed.ply, SPZ, SOG, .splat or GLB. Only a plain PLY keeps every value."""
     path = as_path(path)
     check_type(gaussians, Gaussians, "What is written", "Give Gaussians, such as scene.export.extract(selection).")
     kind = path.suffix.lower()
     if kind not in WRITABLE:
         raise InputError(f"{path} does not end in a splat format that can be written. Use {', '.join(WRITABLE)}.")
-    if not len(gaussians) and kind in (".splat", ".glb"):
+    if not len(gaussians) and kind in (".splat", ".glb", ".sog"):
         raise InputError(f"There are no Gaussians to write, and a {kind} file cannot be empty. Select some first.")
     if kind == ".ply":
         write = compressed_ply.write if path.name.lower().endswith(".compressed.ply") else ply.write_ply

@@ -7,14 +7,13 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.gaussians import SH_DC, Gaussians
 from geosam3d.io.splat_formats.conversions import (
-    OTHER_THREE,
     base_harmonic,
     bit_fields,
     blank,
     blocks,
     from_smallest_three,
     logits_of,
-    unit_quats,
+    to_smallest_three,
     without_nan,
 )
 from geosam3d.io.splat_formats.guards import Damaged
@@ -80,13 +79,10 @@ def _packed(g: Gaussians) -> tuple[Array, Array, Array]:
     log_scales = g.log_scales.clip(-_MAX_LOG_SCALE, _MAX_LOG_SCALE)
     spans = map(_within_chunks, (g.means, log_scales, 0.5 + SH_DC * g.sh[:, 0]))
     ranges, (means, scales, colours) = zip(*spans, strict=True)
-    quats = unit_quats(g.quats)
-    largest = np.abs(quats).argmax(1)
-    quats *= np.sign(np.take_along_axis(quats, largest[:, None], 1))
-    others = 0.5 + np.sqrt(0.5) * np.take_along_axis(quats, OTHER_THREE[largest], 1)
+    others, largest = to_smallest_three(g.quats)
     words = [
         _words(means, 11, 10, 11),
-        _words(others, 10, 10, 10) | largest << 30,
+        _words((others + 1) / 2, 10, 10, 10) | largest << 30,
         _words(scales, 11, 10, 11),
         _words(np.column_stack([colours, g.opacities]), 8, 8, 8, 8),
     ]

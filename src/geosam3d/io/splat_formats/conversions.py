@@ -56,6 +56,14 @@ def from_smallest_three(others: Array, largest: Array) -> Array:
     return quats
 
 
+def to_smallest_three(quats: Array) -> tuple[Array, Array]:
+    """The inverse of `from_smallest_three`."""
+    quats = unit_quats(quats)
+    largest = np.abs(quats).argmax(1)
+    quats *= np.sign(np.take_along_axis(quats, largest[:, None], 1))
+    return np.sqrt(2) * np.take_along_axis(quats, OTHER_THREE[largest], 1), largest
+
+
 def unit_quats(quats: Array) -> Array:
     lengths = np.linalg.norm(quats.astype(np.float64), axis=1, keepdims=True)
     return np.where(lengths > 0, quats / lengths, [1, 0, 0, 0])

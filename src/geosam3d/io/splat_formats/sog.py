@@ -1,6 +1,8 @@
 """PlayCanvas's SOG: a meta.json and a lossless WebP for each attribute, in a folder or a zip."""
 
 import io
+import json
+import math
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,13 +15,24 @@ from pydantic import BaseModel, Field, NonNegativeInt
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.gaussians import Gaussians
-from geosam3d.io.splat_formats.conversions import blank, blocks, from_smallest_three, logits_of
+from geosam3d.io.splat_formats.codebooks import scalar_codebook, vector_codebook
+from geosam3d.io.splat_formats.conversions import (
+    FLAT,
+    blank,
+    blocks,
+    from_smallest_three,
+    logits_of,
+    to_bytes,
+    to_smallest_three,
+    without_nan,
+)
 from geosam3d.io.splat_formats.guards import Damaged, Unusable, check_count, file_within, parse_json
 
 META = "meta.json"
 _MAX_META_BYTES = 1 << 22
 _SPARE_PIXELS = 1 << 20
 _MAX_PALETTE_PIXELS = 15 << 18
+_PALETTE_SIZE = 1024, 65536  # that is written: the least and the most
 _TERMS_BY_PALETTE_WIDTH = {64 * terms: terms for terms in (3, 8, 15)}
 
 
@@ -178,3 +191,53 @@ def _from_half_angles(pixels: Array) -> Array:
     vectors = (pixels[:, :3] - 128.0) * (np.pi / 2 / 127)
     angles = np.linalg.norm(vectors, axis=1, keepdims=True)
     return np.hstack([np.cos(angles), vectors * np.sinc(angles / np.pi)])
+
+
+def write(path: Path, gaussians: Gaussians) -> None:
+    """Version 2, which every viewer of SOG reads, as one zip."""
+    g = without_nan(gaussians)
+    squeezed = np.sign(g.means) * np.log1p(np.abs(g.means, dtype=np.float64))
+    low, high = squeezed.min(0), squeezed.max(0)
+    places = np.rint(65535 * (squeezed - low) / np.where(high > low, high - low, 1)).astype(np.uint16)
+    others, largest = to_smallest_three(g.quats)
+    scale_levels, scales = scalar_codebook(np.maximum(g.log_scales, FLAT))
+    colour_levels, colours = scalar_codebook(g.sh[:, 0])
+    tables = {
+        "means_l": places & 255,
+        "means_u": places >> 8,
+        "scales": scales,
+        "quats": np.column_stack([to_bytes(127.5 * (others + 1)), 252 + largest]),
+        "sh0": np.column_stack([colours, to_bytes(255 * g.opacities)]),
+    }
+    meta: dict[str, object] = {
+        "version": 2,
+        "count": len(g),
+        **({"model": "antialiased"} if g.antialiased else {}),
+        "means": {"mins": low.tolist(), "maxs": high.tolist(), "files": ["means_l.webp", "means_u.webp"]},
+        "scales": {"codebook": scale_levels.tolist(), "files": ["scales.webp"]},
+        "quats": {"files": ["quats.webp"]},
+        "sh0": {"codebook": colour_levels.tolist(), "files": ["sh0.webp"]},
+    }
+    width = 4 * math.ceil(len(g) ** 0.5 / 4)
+    pictures = {name: _webp(table, width) for name, table in tables.items()}
+    if terms := g.sh.shape[1] - 1:
+        entries, labels = vector_codebook(g.sh[:, 1:].reshape(len(g), -1), int(np.clip(len(g) // 2, *_PALETTE_SIZE)))
+        levels, codes = scalar_codebook(entries)
+        pictures["shN_centroids"] = _webp(codes.reshape(-1, 3), 64 * terms)
+        pictures["shN_labels"] = _webp(np.column_stack([labels & 255, labels >> 8, np.zeros_like(labels)]), width)
+        palette = {"count": len(entries), "bands": math.isqrt(terms + 1) - 1, "codebook": levels.tolist()}
+        meta["shN"] = palette | {"files": ["shN_centroids.webp", "shN_labels.webp"]}
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(META), json.dumps(meta))
+        for name, data in pictures.items():
+            archive.writestr(zipfile.ZipInfo(f"{name}.webp"), data)
+
+
+def _webp(table: Array, width: int) -> bytes:
+    """A row of three or four bytes for each pixel."""
+    pixels = np.full((-(-len(table) // width) * width, 4), (0, 0, 0, 255), np.uint8)
+    pixels[: len(table), : table.shape[1]] = table
+    file = io.BytesIO()
+    # Without `exact`, the colour under a transparent pixel is dropped.
+    Image.fromarray(pixels.reshape(-1, width, 4)).save(file, "WEBP", lossless=True, exact=True, quality=25, method=2)
+    return file.getvalue()
