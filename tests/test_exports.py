@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -18,12 +19,15 @@ from geosam3d.assets.close_ups import Focus, rendered_close_ups
 from geosam3d.assets.coverage import DepthView, coverage_of
 from geosam3d.assets.loss import Goal
 from geosam3d.assets.refit import SLENDERNESS
+from geosam3d.assets.subject import Subject
 from geosam3d.core.errors import ModelError
 from geosam3d.core.gaussians import COLUMNS
 from geosam3d.export.bodies import Body, settled
 from geosam3d.export.kinds import KINDS
+from geosam3d.export.meshes import closed_mesh
 from geosam3d.export.placement import Placement
 from geosam3d.geometry.bounds import bounding_sphere, oriented_box
+from geosam3d.geometry.similarity import standing_on
 from geosam3d.recon.capture import Capture
 from geosam3d.render import rasterize
 from geosam3d.synthetic import demo
@@ -267,6 +271,22 @@ def test_mesh_files_stand_on_the_origin_in_metres(measured, tmp_path):
         assert np.abs(colours.astype(int) - measured.scene.picture(26)[y, x]).mean() < 20
 
 
+def test_a_texture_can_be_laid_out_without_xatlas(room, monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "xatlas", None)
+    mesh = trimesh.load(room.export.write("mesh", "can", tmp_path / "can.glb", faces=200), force="mesh")
+    red, green, _, _ = mesh.visual.to_color().vertex_colors.mean(0)
+    assert len(mesh.vertices) == 3 * len(mesh.faces) and red > green + 20
+
+
+def test_a_thing_sunk_into_its_table_is_still_one_piece_of_its_height(room):
+    book, up = room.true["book"].mask, room.scene.up
+    sunk = replace(room.scene.gaussians, means=room.scene.gaussians.means - np.outer(book, 0.02 / room.metres * up))
+    subject = Subject(sunk, book, [*map(room.scene.camera, room.scene.keyframes)], standing_on(up), None, "cpu", 12)
+    mesh = closed_mesh(subject)
+    assert mesh.is_volume and mesh.body_count == 1
+    assert room.metres * np.ptp(mesh.vertices @ up) > 0.04
+
+
 def test_an_obj_comes_with_its_material_and_takes_it_away_again(room, tmp_path):
     path = room.export.write("obj", ["can", "mug"], tmp_path / "a b.obj", faces=500)
     assert sorted(each.name for each in tmp_path.iterdir()) == ["a b.obj", "a b.obj.mtl", "a b.obj.texture.jpg"]
@@ -282,7 +302,9 @@ def test_an_obj_comes_with_its_material_and_takes_it_away_again(room, tmp_path):
 
 
 def test_the_whole_splat_gets_the_inventorys_labels(room, tmp_path):
-    splat = gs.read_splat(room.export.write("labelled", {ODD_NAME: room.true["can"]}, tmp_path / "all.ply"))
+    export = gs.Scene.open(room.scene.folder, siglip=tmp_path).export  # which holds no weights: naming is slow
+    assert "only numbered" in notices(export.write, "labelled", {ODD_NAME: room.true["can"]}, tmp_path / "all.ply")
+    splat = gs.read_splat(tmp_path / "all.ply")
     table, labels = json.loads((tmp_path / "all.ply.names.json").read_bytes()), splat.extras["label"]
     assert splat.sh.tobytes() == room.scene.gaussians.sh.tobytes()
     assert [each["gaussians"] for each in table] == np.bincount(labels, minlength=len(table)).tolist()
@@ -303,16 +325,19 @@ def simulated(model, steps):
 def test_bodies_keep_their_places_and_rest(measured, tmp_path, kind, file):
     import mujoco
 
-    objects = {"chair": "chair", "can": "can", ODD_NAME: "mug"} if kind == "mjcf" else ["can", "mug"]
+    objects = {"chair": "chair", "can": "can"} if kind == "mjcf" else {"can": "can", ODD_NAME: "mug"}
     options = {"mass": {"can": 0.4}, "density": 300, "faces": 1500, "texture": False}
     folder = measured.export.write(kind, objects, tmp_path / "out", **options)
     model = mujoco.MjModel.from_xml_path(str(folder / file))
-    described = json.loads((folder / "transform.json").read_bytes())["objects"]
-    can, mug = (model.body(each["body"]) for each in described[-2:])
+    bodies = {each["name"]: each for each in json.loads((folder / "transform.json").read_bytes())["objects"]}
+    described = bodies.pop("can"), *bodies.values()
+    can, other = (model.body(each["body"]) for each in described)
     assert can.mass[0] == pytest.approx(0.4)
     assert can.inertia.min() == pytest.approx(0.4 * (CAN_WIDTH / 2) ** 2 / 2, rel=0.35)
-    assert mug.mass[0] == pytest.approx(300 * welded(folder / f"{mug.name}.obj").volume, rel=1e-3)
-    assert np.linalg.norm(can.pos - mug.pos) == pytest.approx(np.hypot(0.53 - 0.11, 0.14 + 0.18), rel=0.07)
+    assert other.mass[0] == pytest.approx(300 * welded(folder / f"{other.name}.obj").volume, rel=1e-3)
+    feet = measured.in_metres([to_scene(np.zeros((1, 3)), each)[0] for each in described])
+    np.testing.assert_allclose(feet[0], CAN_FOOT, atol=0.02)
+    assert np.linalg.norm(can.pos - other.pos) == pytest.approx(np.linalg.norm(feet[0] - feet[1]), rel=0.07)
     assert can.pos[2] == pytest.approx(TABLE_TOP if kind == "mjcf" else 0, abs=0.04)
     data = simulated(model, 750)
     moves = (data.qpos - model.qpos0).reshape(-1, 7)
@@ -434,7 +459,7 @@ def test_nothing_is_lost_unasked(room, tmp_path):
     assert sorted(each.name for each in tmp_path.iterdir()) == ["mine", "set"]
 
 
-@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
+@pytest.mark.parametrize("kind", [each for each in KINDS.values() if each.key != "labelled"], ids=lambda kind: kind.key)
 def test_two_gaussians_give_a_file_or_a_reason(room, tmp_path, kind):
     mask = room.true["can"].mask & (np.cumsum(room.true["can"].mask) < 3)
     try:

@@ -32,7 +32,7 @@ def command_without(*modules):
     ("system", "machine", "left_out"),
     [
         ("linux", "x86_64", set()),
-        ("linux", "aarch64", {"pycolmap", "openvino"}),
+        ("linux", "aarch64", {"pycolmap", "openvino", "xatlas"}),
         ("darwin", "arm64", {"pykdtree", "openvino"}),
         ("darwin", "x86_64", {"pykdtree", "pycolmap", "torch"}),
         ("win32", "AMD64", set()),

@@ -16,7 +16,7 @@ from geosam3d.render import rasterize
 
 CELLS = 256  # across the map of a plane
 REACH = 2.6  # radii from the object's centre to that map's edge
-ALIKE = 14  # of 255: the difference between two colours of one surface
+HUE, LIGHT, SHADE = 0.22, 0.35, 1.2  # logs of ratios: in hue on one surface, and in brightness lit and in shade
 LYING = 0.2  # radii over a plane, up to which a part of the object counts as lying on it
 SHADOW = 12  # cells round a hole, at most, that are replaced too, for the shadow where the object stood
 
@@ -109,7 +109,8 @@ class _Chart:
         depth, shadow = cv2.distanceTransform(hole.view(np.uint8), cv2.DIST_L2, 3), np.zeros_like(hole)
         for reach in (2, SHADOW // 2, SHADOW):  # a thin leg casts a thin shadow
             shadow |= cv2.distanceTransform((depth <= reach / 2).astype(np.uint8), cv2.DIST_L2, 3) < 1.5 * reach
-        hole |= shadow & shaded & allowed
+        gaps = np.ones((SHADOW + 1,) * 2, np.uint8)  # the darkest of the shadow has lost its hue
+        hole |= (cv2.morphologyEx((hole | shadow & shaded).view(np.uint8), cv2.MORPH_CLOSE, gaps) > 0) & allowed
         return colour, plain & ~hole if (plain & ~hole).any() else plain, hole
 
     def _cells(self, points: Array) -> Array:
@@ -143,14 +144,17 @@ def _like_the_plane(colour: Array, seen: Array, hole: Array) -> tuple[Array, Arr
     The others show things that lie on the plane, which must neither smear into the patch nor be covered by it.
     """
     distance = cv2.distanceTransform((~hole).view(np.uint8), cv2.DIST_L2, 3)
-    ring = colour[seen & (distance <= distance[seen].min() + 3 * SHADOW)]
+    logs = np.log(colour + 10)  # in which shade is the same step for any colour
+    ring = logs[seen & (distance <= distance[seen].min() + SHADOW / 2)]
     ring = ring[:: 1 + len(ring) // 500]
-    usual = ring[(np.abs(ring[:, None] - ring).max(-1) < ALIKE).sum(1).argmax()] + 1
-    brightness = colour @ usual / (usual @ usual)
-    same_hue = seen & (np.abs(colour - brightness[..., None] * usual).max(-1) < ALIKE)
-    odd = seen & ~(same_hue & (np.abs(brightness - 1) * usual.max() < 2.5 * ALIKE))
+
+    def alike(steps: Array, brightness: float) -> Array:
+        return np.asarray((np.ptp(steps, axis=-1) < HUE) & (np.abs(steps.mean(-1)) < brightness))
+
+    steps = logs - ring[alike(ring[:, None] - ring, LIGHT).sum(1).argmax()]
+    odd = seen & ~alike(steps, LIGHT)
     plain = seen & (cv2.dilate(odd.view(np.uint8), np.ones((3, 3), np.uint8)) == 0)
-    return plain if plain.any() else seen, same_hue & (brightness > 0.3)
+    return plain if plain.any() else seen, seen & alike(steps, SHADE)
 
 
 def _filled(colour: Array, seen: Array, hole: Array) -> Array:
