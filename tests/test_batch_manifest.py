@@ -1,4 +1,5 @@
 import csv
+import inspect
 import json
 import re
 
@@ -6,6 +7,8 @@ import pytest
 
 import geosam3d as gs
 from geosam3d.batch import JobResult, ObjectResult, Summary, read_manifest, run_batch
+from geosam3d.batch.schema import Export
+from geosam3d.export.exporter import Exporter
 
 SHEET = """\
 source,object,click,exclude,text,level,exports,stride
@@ -223,3 +226,13 @@ def test_a_source_may_be_a_list_and_a_files_name_may_hold_a_semicolon(tmp_path):
     assert both.sources == [tmp_path / "a.mp4", tmp_path / "b.mp4"] and both.job == "a" and len(one.sources) == 1
     assert [each.category for each in both.objects.values()] == ["cup", None]
     assert type(both).model_validate_json(both.model_dump_json()) == both  # as a worker gets it
+
+
+def test_a_manifest_can_give_every_option_of_an_export(read):
+    own = {"self", "objects", "overwrite", "merge", "listener"}
+    assert set(Export.model_fields) == inspect.signature(Exporter.write).parameters.keys() - own
+    objects, export = {"mug": {"text": "mug"}, "can": {"text": "can"}}, {"kind": "urdf", "path": "{name}"}
+    (job,) = read("m.json", captures({"source": "a", "objects": objects, "exports": export | {"mass": {"mug": "0.3"}}}))
+    assert [each.options["mass"] for each, _, _ in job.outputs()] == [0.3, None]
+    with pytest.raises(gs.GeoSamError, match="mass is given for 'cup'"):
+        read("m.json", captures({"source": "a", "objects": objects, "exports": export | {"mass": {"cup": 1}}}))

@@ -149,6 +149,20 @@ def test_a_users_empty_folder_holds_an_export_back_and_a_trainers_cache_does_not
     assert run(scene.folder, {"seat": CHAIR}, exports).redone == ["export yolo"]
 
 
+def test_the_files_that_come_with_an_export_are_kept_as_it_is(run, scene, tmp_path):
+    def redone(**options):
+        result = run(scene.folder, {"mug": MUG}, [each_as("ply", "mug.ply") | options])
+        return result.problems or result.redone
+
+    companion = tmp_path / "out/a/mug.ply.transform.json"
+    assert redone(upright=True) and json.loads(companion.read_bytes())
+    companion.unlink()
+    assert redone(upright=True) == ["export mug.ply"] and companion.exists()
+    assert redone() == ["export mug.ply"] and not companion.exists()
+    companion.write_text("mine")
+    assert "not as the batch wrote it" in redone(upright=True)[0] and companion.read_text() == "mine"
+
+
 def test_a_new_category_needs_no_new_mask_and_one_given_by_hand_stays(run, scene):
     def categorised(category):
         result = run(scene.folder, {"seat 1": CHAIR | {"class": category}}, ["labels"])

@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 import geosam3d as gs
 from geosam3d.batch.task import JobResult, Task
 from geosam3d.core.names import digest, file_digest, is_clutter
+from geosam3d.export.kinds import COMPANIONS
 from geosam3d.toolkit import replacing
 
 FILE = ".batch.json"
@@ -67,6 +68,11 @@ def files(path: Path) -> dict[str, Path]:
     return {each.relative_to(path).as_posix(): each for each in wanted}
 
 
+def with_companions(path: str) -> list[str]:
+    """An export's path, and those of the files that may come with it, such as a mesh's texture."""
+    return [path + ending for ending in ("", *COMPANIONS)]
+
+
 def contents(path: Path) -> dict[str, str]:
     """A digest of each file, which unlike a date survives a copy."""
     return {name: file_digest(each) for name, each in files(path).items()}
@@ -102,7 +108,8 @@ def job_state(task: Task, scene: str) -> str:
 
     It reads only sizes and dates, so hundreds are quick.
     """
-    return digest(scene, _stamps(task.folder / path for _, path, _ in task.job.outputs()))
+    parts = (part for _, path, _ in task.job.outputs() for part in with_companions(path))
+    return digest(scene, _stamps(task.folder / part for part in parts))
 
 
 def settled_result(task: Task, plugins: dict[str, Any]) -> JobResult | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import geosam3d as gs
-from geosam3d.batch.ledger import ExportRecord, Ledger, contents
+from geosam3d.batch.ledger import ExportRecord, Ledger, contents, with_companions
 from geosam3d.batch.schema import Export
 from geosam3d.batch.task import Task
 from geosam3d.core.names import digest
@@ -33,35 +33,54 @@ def update_output(
 
 def export_key(export: Export, scenes: list["gs.Scene"], objects: list[tuple[str, gs.Selection]]) -> str:
     """Follows all that decides what the export holds."""
-    is_spatial = Trait.SPATIAL in gs.EXPORT_KINDS[export.kind].traits
-    sources = [(each.store.manifest.gaussians_key, is_spatial and each.export.metres_per_unit) for each in scenes]
+    traits = gs.EXPORT_KINDS[export.kind].traits
+    sources = [
+        (
+            scene.segmenter_key if Trait.INVENTORY in traits else scene.store.manifest.gaussians_key,
+            scene.export.metres_per_unit if Trait.SPATIAL in traits else None,
+            scene.up.tolist(),
+        )
+        for scene in scenes
+    ]
     subjects = [(name, each.key, each.category_as(name)) for name, each in objects]
-    return digest(export.kind, export.options, sources, [each.up.tolist() for each in scenes], subjects)
+    return digest(export.kind, export.options, sources, subjects)
 
 
 def update_files(folder: Path, path: str, key: str, ledger: Ledger, write: Callable[[Path], Path]) -> bool:
     """Have `write` make a file or a folder, unless the one at `path` is whole and has this key. Whether it had to."""
-    target, record = folder / path, ledger.exports.setdefault(path, ExportRecord())
-    if record.key == key and all((target / name).is_file() for name in record.written[-1]):
+    records = {folder / part: ledger.exports.setdefault(part, ExportRecord()) for part in with_companions(path)}
+    if all(_is_up_to_date(target, record, key) for target, record in records.items()):
         return False
 
-    _check_is_ours(target, record)
+    def check_are_ours() -> None:
+        for target, record in records.items():
+            _check_is_ours(target, record)
+
+    check_are_ours()
     drafts = folder / _DRAFTS
     shutil.rmtree(drafts, ignore_errors=True)
     try:
-        draft = write(drafts / "new" / target.name)
-        _check_is_ours(target, record)
-        record.key, record.written = "", [*record.written, contents(draft)]
+        new = write(drafts / "new" / Path(path).name).parent
+        check_are_ours()
+        for target, record in records.items():
+            record.key, record.written = "", [*record.written, contents(new / target.name)]
         ledger.write(folder)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if target.exists():
-            target.rename(drafts / "old")
-        draft.rename(target)
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        for target in records:
+            if target.exists():
+                target.rename(drafts / f"old-{target.name}")
+            if (new / target.name).exists():
+                (new / target.name).rename(target)
     finally:
         shutil.rmtree(drafts, ignore_errors=True)
-    record.key, record.written = key, record.written[-1:]
+    for record in records.values():
+        record.key, record.written = key, record.written[-1:]
     ledger.write(folder)
     return True
+
+
+def _is_up_to_date(target: Path, record: ExportRecord, key: str) -> bool:
+    return record.key == key and all((target / name).is_file() for name in record.written[-1])
 
 
 def _check_is_ours(target: Path, record: ExportRecord) -> None:

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 import geosam3d as gs
 from geosam3d.core.arguments import unquoted
 from geosam3d.core.names import as_category, check_category, check_name, digest
-from geosam3d.export.kinds import Trait, kind_for
+from geosam3d.export.kinds import FACES, MIN_FACES, Trait, kind_for
 from geosam3d.toolkit import slug
 from geosam3d.toolkit.notation import parse_box, parse_click, parse_mask, parse_scribble, split_picture
 
@@ -68,6 +68,7 @@ Several = Annotated[list[T], BeforeValidator(lambda value: value if isinstance(v
 Lowered = Annotated[T, BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)]
 Located = Annotated[Path, AfterValidator(_located)]
 Name = Annotated[str, AfterValidator(partial(unicodedata.normalize, "NFC")), _accepted_by(check_name)]
+Amount = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Pixel = Annotated[str, _accepted_by(partial(parse_click, positive=True))]
 Picture = Annotated[str, AfterValidator(_located_picture)]
 
@@ -139,6 +140,10 @@ class Export(ManifestEntry):
     patch: bool = True
     stride: int | None = Field(default=None, ge=1)
     all_frames: bool = False
+    faces: int = Field(default=FACES, ge=MIN_FACES)
+    texture: bool = True
+    mass: Amount | dict[Name, Amount] | None = None
+    density: Amount | None = None
 
     @property
     def options(self) -> dict[str, Any]:
@@ -146,7 +151,12 @@ class Export(ManifestEntry):
 
     @property
     def holds_objects(self) -> bool:
-        return gs.EXPORT_KINDS[self.kind].needs_objects(self.upright, self.up)
+        kind = gs.EXPORT_KINDS[self.kind]
+        return kind.needs_objects(self.upright, self.up) or Trait.INVENTORY in kind.traits
+
+    def of_one(self, name: str) -> Self:
+        """For a file that holds this object alone."""
+        return self.model_copy(update={"mass": self.mass.get(name)}) if isinstance(self.mass, dict) else self
 
 
 def _completed_export(entry: object) -> object:
@@ -210,6 +220,11 @@ class Job(JobSettings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        for export in self.exports:
+            if isinstance(export.mass, dict) and (unknown := export.mass.keys() - self.objects.keys()):
+                raise ValueError(
+                    f"A mass is given for {min(unknown)!r}, which is not one of the objects. Check its name."
+                )
         taken: dict[tuple[str, ...], str] = {(LOG,): "the job's log"}
         for export, path, names in self.outputs():
             what = f"{export.kind} of {names[0]!r}" if len(names) == 1 else export.kind
@@ -248,7 +263,9 @@ class Job(JobSettings):
                 update={"stride": stride if Trait.PER_FRAME in gs.EXPORT_KINDS[export.kind].traits else 1}
             )
             if NAME in export.path and self.objects:
-                found += [(settled, export.path.replace(NAME, slug(name)), [name]) for name in self.objects]
+                found += [
+                    (settled.of_one(name), export.path.replace(NAME, slug(name)), [name]) for name in self.objects
+                ]
             else:
                 found.append((settled, export.path, list(self.objects)))
         return found

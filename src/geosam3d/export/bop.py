@@ -98,7 +98,7 @@ def _measures(model: Model) -> Record:
     diameter = max(cdist(corners[at : at + 512], corners).max() for at in range(0, len(corners), 512))
     sides = {"min": model.vertices.min(0), "size": np.ptp(model.vertices, axis=0)}
     box = {f"{key}_{axis}": float(side[at]) for key, side in sides.items() for at, axis in enumerate("xyz")}
-    return {"diameter": float(diameter)} | box
+    return {"diameter": float(diameter)} | box | {"to_scene": model.from_scene.inverse.matrix.tolist()}
 
 
 def _write_frame(models: dict[int, Model], scales: list[float], sample: Sample, shot: Shot, trace: Trace) -> None:

@@ -13,7 +13,7 @@ from geosam3d.export.datasets import save_frame
 from geosam3d.export.frame_masks import Shot, batches, shots_of
 from geosam3d.export.pinhole import as_pinhole
 from geosam3d.export.request import Request
-from geosam3d.io.atomic import write_text
+from geosam3d.io.atomic import write_json
 
 MAX_POINTS = 100_000
 PINHOLE = 1  # COLMAP's number for that model
@@ -47,7 +47,7 @@ def write_colmap(request: Request) -> None:
     (folder / "sparse" / "0").mkdir(parents=True)
     for name, records in files.items():
         (folder / "sparse" / "0" / name).write_bytes(struct.pack("<Q", len(records)) + b"".join(records))
-    write_text(folder / "units.txt", f"{placement.units}\n")
+    write_json(folder / "transform.json", placement.record, indent=1)
 
 
 def _write_frame(folder: Path, shot: Shot) -> Camera:
