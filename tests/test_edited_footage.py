@@ -91,8 +91,11 @@ def test_a_scene_posed_on_anamorphic_frames_as_they_are_coded_still_opens(scene,
     np.testing.assert_array_equal(gs.Scene.open(scene.folder).picture(3), expected)
 
 
-def test_a_plain_backdrop_is_no_bar(turning, tmp_path):
-    write_video(tmp_path / "a.mp4", [painted(image, ~mask, 0) for image, mask in zip(*turning[1:], strict=True)])
+@pytest.mark.parametrize("table_edge", [120, 240])
+def test_a_plain_backdrop_is_no_bar(turning, tmp_path, table_edge):
+    is_above = np.arange(240)[:, None] < table_edge
+    shown = zip(*turning[1:], strict=True)
+    write_video(tmp_path / "a.mp4", [painted(image, ~mask & is_above, 0) for image, mask in shown])
     assert find_windows(open_footage(tmp_path / "a.mp4")) is None
 
 

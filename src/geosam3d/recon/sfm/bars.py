@@ -12,6 +12,8 @@ SAMPLES = 8
 TOLERANCE = 6  # gray levels from a bar's own
 FLAT_SHARE = 0.9  # of a frame's outermost line, where there is a bar
 MIN_FILL = 0.9  # the share of each of the picture's own outermost lines that differs from the bar at some time
+MAX_CROSSING = 0.01  # the same for a line in the bar: a thing that stands out against it makes it a backdrop
+BLOCK = 8  # pixels
 
 
 def find_windows(footage: Footage) -> Array | None:
@@ -41,7 +43,16 @@ def _window(footage: Footage, clip: list[int]) -> tuple[int, int, int, int] | No
         return None
     # A plain sky or backdrop is flat too, but it does not end along a straight line.
     fills = [inside[2].mean(), inside[-3].mean(), inside[:, 2].mean(), inside[:, -3].mean()]
-    return (columns.start, rows.start, columns.stop, rows.stop) if min(fills) >= MIN_FILL else None
+    beyond = [*_lines_beyond(live, rows), *_lines_beyond(live.T, columns)]
+    if min(fills) < MIN_FILL or max(beyond) > MAX_CROSSING:
+        return None
+    return columns.start, rows.start, columns.stop, rows.stop
+
+
+def _lines_beyond(live: Array, rows: slice) -> list[float]:
+    """The live share of a row in each bar, past the block that compression shares with the picture."""
+    bars = live[: rows.start][::-1], live[rows.stop :]
+    return [float(bar[BLOCK].mean()) if len(bar) > BLOCK else 0 for bar in bars]
 
 
 def _longest_run(flags: Array) -> slice:

@@ -42,21 +42,18 @@ def adopt_poses(footage: Footage, given: GivenPoses, *, keyframes: int, hold_out
     rough, framing = Similarity(np.eye(3), positions.mean(0), 1 / spread), Framing(footage, find_windows(footage))
     count = keyframes
     while True:  # the area is known only from the keyframes' points, and may call for more keyframes
-        images, overlays = read_frames(
-            framing, [frames[at] for at in evenly(len(frames), view_budget(count))], listener
-        )
+        candidates = [frames[at] for at in evenly(len(frames), view_budget(count))]
+        images, overlays = read_frames(framing, candidates, listener)
         blur = {frame: blur_of(image.pixels) for frame, image in images.items()}
         cameras = {frame: framing.to_gray(frame, rough.camera(given.cameras[frame])) for frame in images}
         chosen = choose_keyframes(cameras, blur, count)
+        views = [images[frame] for frame in chosen]
         bundle = _unmeasured([cameras[frame] for frame in chosen])
-        given_seen = [given.seen[frame] for frame in chosen]
-        bundle, error = (
-            _with_points(bundle, rough.points(given.points), given_seen, [images[at] for at in chosen]),
-            None,
-        )
+        bundle = _with_points(bundle, rough.points(given.points), [given.seen[frame] for frame in chosen], views)
+        error = given.point_error
         if sum(len(rows) >= MIN_SEEN for rows in bundle.seen.values()) < 0.8 * len(chosen):
             listener(Progress(Stage.TRIANGULATING, 0, 1))
-            bundle = _triangulated(bundle, [images[frame] for frame in chosen])
+            bundle = _triangulated(bundle, views)
             error = float((bundle.errors * np.array(list(map(framing.zoom, chosen)))[bundle.tracks.view]).mean())
             listener(Progress(Stage.TRIANGULATING, 1, 1))
         needed = min(keyframes_for(bundle, keyframes), len(frames))
@@ -74,7 +71,7 @@ def adopt_poses(footage: Footage, given: GivenPoses, *, keyframes: int, hold_out
         frames_tried=given.frames_total,
         parallax_degrees=float(np.median(bundle.parallax)),
         blur=float(np.median([blur[frame] for frame in seen])),
-        reprojection_error=given.point_error if error is None else error,
+        reprojection_error=error,
         usable=framing.masks_to_source(masks_of(framing, list(seen), overlays, cameras, bundle.points)),
         cut_out=is_cut_out(footage, list(seen)),
         windows=framing.windows,

@@ -40,8 +40,7 @@ def frames_to_follow(footage: Footage) -> list[int]:
     """The photos, and the filmed frames, each sampled evenly where they are too many."""
     filmed, photos = _split(footage, list(range(len(footage))))
     needed = min(int(len(filmed) * MIN_RATE / (footage.rate or MIN_RATE)), MAX_TRACKED)
-    count = MAX_FRAMES if len(filmed) <= MAX_FRAMES else max(MAX_FRAMES, needed)
-    return sorted(_spread(filmed, count) + _spread(photos, MAX_FRAMES))
+    return sorted(_spread(filmed, max(MAX_FRAMES, needed)) + _spread(photos, MAX_FRAMES))
 
 
 def read_frames(framing: Framing, frames: list[int], listener: Listener) -> tuple[dict[int, GrayFrame], list[Overlay]]:
