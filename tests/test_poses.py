@@ -272,7 +272,9 @@ def test_a_sloping_keyboard_is_not_levelled_where_edges_show_what_is_upright():
     edges = np.concatenate([np.cross(feet - camera.position, (0, 0, 1)) for camera in path.values()])
     edges[::2] = rng.normal(size=edges[::2].shape)
     edges *= 0.05 / np.linalg.norm(edges, axis=1, keepdims=True)
-    for half_size, expected in (((0.25, 0.1, 0), (0, 0, 1)), ((1.2, 1.2, 0), slope.apply((0, 0, 1)))):
-        points = slope.apply(rng.uniform(-1, 1, (2000, 3)) * half_size) + np.array([0, 0, 0.5])
+    keys, ramp = (slope.apply(rng.uniform(-1, 1, (2000, 3)) * size) for size in ((0.25, 0.1, 0), (1.2, 1.2, 0)))
+    clutter = rng.uniform(-1, 1, (6000, 3)) * (1.2, 1.2, 0.3)
+    for points, expected in ((keys, (0, 0, 1)), ([*ramp, *clutter], (0, 0, 1)), (ramp, slope.apply((0, 0, 1)))):
+        points = points + np.array([0, 0, 0.5])
         seen = {at: np.flatnonzero(camera.sees(points)) for at, camera in path.items()}
         assert upright(path, points, seen, edges=edges).rotation[2] @ expected > np.cos(np.radians(1))

@@ -15,11 +15,12 @@ MIN_PLANE_SHARE = 0.04
 MIN_PLANE_POINTS = 20
 PLANE_TRIES = 2000
 CELL = 8  # plane thicknesses
-WIDE = 0.75  # square median depths, of a plane that can only be a floor or a table
+WIDE, MAX_SUNKEN = 0.75, 0.25  # a floor or a table: square median depths, and points just under it for each on it
+PRIOR_ERROR = 3  # degrees
 MAX_SLOPE, SLOPE_STEP = 20, 0.5  # degrees that a keyboard or a lectern may slope by, and between the directions tried
 EDGE_ERROR, PEAK_WIDTH = 1, 6  # degrees
 MIN_EDGES = 1.0  # the length of the edges that agree, in image diagonals
-OVER_PLANE, OVER_OTHERS = 2, 1.25  # times the edges along the plane's normal, and along any other direction
+OVER_PLANE, OVER_OTHERS = 1.5, 1.25  # times the edges along the plane's normal, and along any other direction
 
 
 def median_depth(cameras: dict[int, Camera], points: Array, seen: dict[int, Array]) -> float:
@@ -84,14 +85,19 @@ def _up(cameras: list[Camera], points: Array, thickness: float, edges: Array | N
 
     least = max(MIN_PLANE_POINTS, MIN_PLANE_SHARE * len(points))
     found = [
-        (plane[:3] * np.sign(plane[3]), len(rows))
+        (plane * np.sign(plane[3]), len(rows))
         for plane, rows in islice(ransac_planes(points, np.ones(len(points)), propose, least), 3)
     ]
-    normal, cells = max(found, key=lambda each: each[1] * (each[0] @ prior), default=(prior, 0))
-    up = normal.astype(float) / np.linalg.norm(normal.astype(float))
-    # A small plane may be a keyboard's. It gives way where the edges and the cameras both speak against it.
-    plumb = None if edges is None or cells * (CELL * PLANE_THICKNESS) ** 2 > WIDE else _plumb_line(edges, up)
-    return np.asarray(plumb if plumb is not None and (plumb @ prior > up @ prior or not found) else up)
+    plane, cells = max(found, key=lambda each: each[1] * (each[0][:3] @ prior), default=(np.append(prior, 0), 0))
+    up = plane[:3].astype(float) / np.linalg.norm(plane[:3].astype(float))
+    # A keyboard's plane is small, or cuts through the desk. It gives way to edges that the cameras do not contradict.
+    heights = points @ up + plane[3]
+    sunken = ((heights < -2) & (heights > -CELL)).sum()
+    is_ground = cells * (CELL * PLANE_THICKNESS) ** 2 > WIDE and sunken < MAX_SUNKEN * cells
+    if edges is None or is_ground or (plumb := _plumb_line(edges, up)) is None:
+        return np.asarray(up)
+    by_edges, by_plane = np.degrees(np.arccos(np.clip([plumb @ prior, up @ prior], -1, 1)))
+    return np.asarray(plumb if by_edges < by_plane + PRIOR_ERROR or not found else up)
 
 
 def _plumb_line(edges: Array, guess: Array) -> Array | None:
