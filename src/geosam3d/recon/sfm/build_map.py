@@ -12,6 +12,7 @@ from geosam3d.recon.sfm import checks
 from geosam3d.recon.sfm.bundle import Bundle
 from geosam3d.recon.sfm.gray_frames import Framing, GrayFrame
 from geosam3d.recon.sfm.localise import Locator
+from geosam3d.recon.sfm.loop_closure import anchor_loops
 from geosam3d.recon.sfm.loops import expected_pairs, is_torn, pairs_along_path
 from geosam3d.recon.sfm.mapper import map_views
 from geosam3d.recon.sfm.match_features import MIN_MATCHES, match_views
@@ -68,7 +69,8 @@ def _attempts(framing: Framing, scan: Scan, listener: Listener) -> Iterator[Tria
             listener(Progress(Stage.MAPPING, 2, 3))
             if in_order:
                 path = start_bundle(cameras, short_flow + matched, lens_of, lens_sizes)
-                cameras, matched = path.cameras, matches.tracks(expected_pairs(matches, path))
+                expected = matches.tracks(expected_pairs(matches, path))
+                cameras, matched = path.cameras, anchor_loops(expected, path, scan.frames, scan.images)
             tracks = short_flow + matched
             bundle = _grown(cameras, tracks, images, lens_of, lens_sizes)
             explained = 0.0 if is_torn(bundle, scan.flow) else agreement(bundle, tracks)

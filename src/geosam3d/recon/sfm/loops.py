@@ -14,7 +14,7 @@ from geosam3d.recon.sfm.match_features import MIN_FLOW_LINK, Matches, Pair
 from geosam3d.recon.sfm.tracks import LOOP_GAP, Tracks
 
 MIN_LINK = 30  # tracks from one view to the next; with fewer, the video is cut there
-MAX_DRIFT = 0.08  # image diagonals
+MAX_DRIFT, DRIFT_VIEWS = 0.08, 30  # image diagonals, over so many views
 MAX_MATCH_ANGLE = 60  # degrees; descriptors do not match across more
 MAX_EPIPOLAR_ERROR = 4.0  # pixels
 
@@ -46,7 +46,8 @@ def expected_pairs(matches: Matches, bundle: Bundle) -> list[Pair]:
         points, _ = lift(cameras[a], bundle.points[seen[a]], here)
         drift = np.linalg.norm(cameras[b].project(points)[0] - there, axis=1)
         cosines = (_rays(bundle, a, here) * _rays(bundle, b, there)).sum(1)
-        near = np.median(drift) < MAX_DRIFT * np.hypot(cameras[b].width, cameras[b].height)
+        allowed = MAX_DRIFT * np.clip((b - a) / DRIFT_VIEWS, 1, 2)  # drift grows along the path
+        near = np.median(drift) < allowed * np.hypot(cameras[b].width, cameras[b].height)
         return bool(near and np.median(cosines) > np.cos(np.radians(MAX_MATCH_ANGLE)))
 
     return [(a, b) for a, b in matches.rows if a not in cameras or b not in cameras or expected(a, b)]

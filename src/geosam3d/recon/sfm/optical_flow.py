@@ -44,8 +44,9 @@ class Tracker:
             moved, found = follow(self._image, image, self._pixels)
             motion = LOST_MOTION
             if found.sum() >= 10:
-                flow = np.median(np.linalg.norm(moved - self._pixels, axis=1)[found]) / np.hypot(*image.size)
-                motion = float(flow + LOST_MOTION * (1 - found.mean()) ** 3)
+                # Not the median: a subject that the camera circles stays where it is in the picture.
+                flow = np.quantile(np.linalg.norm(moved - self._pixels, axis=1)[found], 0.8) / np.hypot(*image.size)
+                motion = float(flow + LOST_MOTION * (1 - found.mean()) ** 6)
             self._ids, self._pixels = self._ids[found], moved[found]
         if len(self._ids) <= REFILL_BELOW * self._refilled_to:
             fresh = _find_corners(image, self._pixels)
