@@ -26,6 +26,15 @@ def test_what_only_shows_through_a_surface_is_not_seen():
     assert not np.isin(behind, seen).any() and np.isin([*range(len(veil)), *beside], seen).all()
 
 
+def test_what_a_caption_covers_is_not_seen():
+    scene = gaussians_at(np.argwhere(np.ones((21, 21, 1))) / 20 + (-0.5, -0.5, 2), size=0.02)
+    usable = np.broadcast_to(np.arange(50)[:, None] < 25, (50, 50))
+    heights = scene.means[
+        Visibility.of(Nodes.of(scene), gs.Camera(200, 200, 300, 300, 100, 100), usable=usable).rows, 1
+    ]
+    assert heights.min() == -0.5 and -0.06 < heights.max() < 0.06
+
+
 @pytest.fixture(scope="module")
 def lid_over_floor():
     """A lid whose features differ from the floor's. It hides the floor's middle."""

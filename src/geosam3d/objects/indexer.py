@@ -71,7 +71,7 @@ class Indexer:
             for view, (frame, picture) in enumerate(capture.pictures(self.cameras, PICTURE_PIXELS)):
                 self._listener(Progress(Stage.OBJECTS, view, len(self.cameras) + 3))
                 camera = self.cameras[frame]
-                visibility = Visibility.of(capture.nodes, camera, capture.device)
+                visibility = Visibility.of(capture.nodes, camera, capture.device, capture.poses.usable.get(frame))
                 yield camera, Prompter(view, visibility, self.outliner.model, self._embed(frame, picture))
 
         def read(arrays: dict[str, Array]) -> Survey:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+import cv2
 import numpy as np
 
 from geosam3d.core.arrays import Array
@@ -19,13 +20,16 @@ BEHIND, GLIMPSE = 0.03, 0.4
 F = np.float32
 
 
-def lift_seen(nodes: Nodes, camera: Camera, pixels: Array, device: str) -> Array:
+def lift_seen(nodes: Nodes, camera: Camera, pixels: Array, device: str, usable: Array | None = None) -> Array:
     """(H, W, 2) pixels summed onto the nodes, then their weight: (M, 3), in pixels of a picture with `PIXELS`.
 
     No surface is quite opaque. What shows through an object would fall in its mask, and is left out.
     """
     view = rasterize(nodes.scene, camera, device=device)
-    sums = view.lift(np.stack([*pixels.transpose(2, 0, 1), np.ones_like(view.alpha), view.depth]).transpose(1, 2, 0))
+    planes = np.stack([*pixels.transpose(2, 0, 1), np.ones_like(view.alpha), view.depth])
+    if usable is not None:
+        planes *= cv2.resize(usable.astype(F), view.alpha.shape[::-1])
+    sums = view.lift(planes.transpose(1, 2, 0))
     weights, depths = sums[view.rows, 2:].T
     hidden = (weights * view.splats[:, DEPTH] > (1 + BEHIND) * depths) & (weights < GLIMPSE * view.footprints)
     sums[view.rows[hidden]] = 0
@@ -41,10 +45,13 @@ class Visibility:
     places: Array  # (V, 2) the centre of each one's visible part, as shares of the width and height
 
     @classmethod
-    def of(cls, nodes: Nodes, camera: Camera, device: str = "cpu") -> Self:
+    def of(cls, nodes: Nodes, camera: Camera, device: str = "cpu", usable: Array | None = None) -> Self:
+        """What lies behind a caption, or anything else that is not `usable` in the photo, does not show."""
         camera = camera.within(PIXELS)
         y, x = np.indices((camera.height, camera.width), np.float32) + F(0.5)
-        sums = lift_seen(nodes, camera, np.stack([x / camera.width, y / camera.height]).transpose(1, 2, 0), device)
+        sums = lift_seen(
+            nodes, camera, np.stack([x / camera.width, y / camera.height]).transpose(1, 2, 0), device, usable
+        )
         rows = np.flatnonzero(sums[:, 2] > FAINTEST).astype(np.int32)
         return cls(rows, sums[rows, 2], sums[rows, :2] / sums[rows, 2:])
 

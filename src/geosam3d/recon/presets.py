@@ -24,7 +24,7 @@ class Preset:
 
 PRESETS = {
     "draft": Preset(keyframes=32, pixels=480 * 360, steps=480, gaussians=40_000, sh_degree=0, mask_views=8),
-    "default": Preset(keyframes=60, pixels=640 * 480, steps=1020, gaussians=90_000, sh_degree=1, mask_views=18),
+    "default": Preset(keyframes=60, pixels=640 * 480, steps=1020, gaussians=80_000, sh_degree=2, mask_views=18),
     "high": Preset(keyframes=120, pixels=1280 * 720, steps=4800, gaussians=350_000, sh_degree=3, mask_views=36),
 }
 
