@@ -70,7 +70,7 @@ def _attempts(framing: Framing, scan: Scan, listener: Listener) -> Iterator[Tria
             if in_order:
                 path = start_bundle(cameras, short_flow + matched, lens_of, lens_sizes)
                 expected = matches.tracks(expected_pairs(matches, path))
-                cameras, matched = path.cameras, anchor_loops(expected, path, scan.frames, scan.images)
+                cameras, matched = path.cameras, anchor_loops(expected, scan.frames, scan.images)
             tracks = short_flow + matched
             bundle = _grown(cameras, tracks, images, lens_of, lens_sizes)
             explained = 0.0 if is_torn(bundle, scan.flow) else agreement(bundle, tracks)

@@ -12,28 +12,24 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.parallel import parallel_map
 from geosam3d.geometry.samples import evenly
-from geosam3d.recon.sfm.bundle import Bundle
 from geosam3d.recon.sfm.gray_frames import GrayFrame
 from geosam3d.recon.sfm.optical_flow import follow
 from geosam3d.recon.sfm.tracks import LOOP_GAP, Tracks
 
-OPEN = 1.0  # pixels: the median error of a view's loop matches from which its loop is not closed yet
 NEIGHBOURS = 2  # views to each side
 HOPS = 6  # frames through which flow goes from one view to the next
-MOST_POINTS, MOST_VIEWS = 120, 16  # followed from one view, and views that they are followed from
+MOST_POINTS = 120  # followed from one view
+VIEW_SPACING = 5  # of so many views, about one is followed from
 
 
-def anchor_loops(tracks: Tracks, path: Bundle, frames: list[int], images: Mapping[int, GrayFrame]) -> Tracks:
-    """`tracks`, with those that span a loop which `path` leaves open continued by flow. `frames` are the views'."""
+def anchor_loops(tracks: Tracks, frames: list[int], images: Mapping[int, GrayFrame]) -> Tracks:
+    """`tracks`, with those that span a loop continued by flow. `frames` are the views'."""
     jumps = (np.diff(tracks.view) > LOOP_GAP) & (np.diff(tracks.track) == 0)
-    spans = np.isin(tracks.track, tracks.track[1:][jumps]) & np.isin(tracks.view, path.views)
+    spans = np.isin(tracks.track, tracks.track[1:][jumps])
     loops = tracks.where(spans)
     if not len(loops):
         return tracks
-    errors = path.triangulated(loops, 100).errors
     views = np.unique(loops.view)
-    gaps = np.array([np.median(errors[loops.view == view]) for view in views])
-    open_views = views[gaps > OPEN]
     scanned = list(images)
 
     def continued(start: tuple[int, int]) -> list[tuple[Array, Array, Array]]:
@@ -51,7 +47,7 @@ def anchor_loops(tracks: Tracks, path: Bundle, frames: list[int], images: Mappin
             found.append((track, np.full(len(track), there), pixels))
         return found
 
-    starts = product(open_views[evenly(len(open_views), MOST_VIEWS)].tolist(), (-1, 1))
+    starts = product(views[evenly(len(views), len(frames) // VIEW_SPACING + 2)].tolist(), (-1, 1))
     parts = [
         (loops.track, loops.view, loops.pixel),
         *(each for found in parallel_map(continued, starts) for each in found),
