@@ -29,6 +29,7 @@ class Keyframe:
     image: Array  # (H, W, 3) uint8
     seen: Array  # indices of the sparse points that it shows
     usable: Array | None = None  # bool, of any size: false on what is not the scene
+    cut_out: bool = False  # whether that is empty space
 
     def usable_in(self, camera: Camera) -> Array:
         """(H, W) uint8 through `camera`, at this pose: 1 where the whole pixel shows the scene."""
@@ -56,7 +57,7 @@ def load_keyframes(footage: Footage, poses: Poses, pixels: int, extras: Sequence
     for frame, image in footage.read([*poses.keyframes, *extras], pixels):
         usable = poses.usable.get(frame if frame in poses.seen else poses.keyframes[0])
         view = Keyframe(
-            frame, poses.cameras[frame].within(pixels), image, poses.seen.get(frame, np.empty(0, int)), usable
+            frame, poses.cameras[frame].within(pixels), image, poses.seen.get(frame, np.empty(0, int)), usable, poses.cut_out
         )
         views[frame] = view if usable is None else replace(view, image=image * view.usable_in(view.camera)[..., None])
     return [views[frame] for frame in (*poses.keyframes, *extras)]

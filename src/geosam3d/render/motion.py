@@ -18,9 +18,13 @@ MIN_OUTLINE = 0.6  # the share of a patch's rim that must be an edge in the phot
 _WINDOW = np.ones((3, 3), np.uint8)
 
 
-def moving_patches(view: Rendering, picture: Array) -> Array:
-    """At the rendering's size, numbered from 1: outlined patches of the photo that no exposure explains."""
-    small = view.camera.within(min(PIXELS, view.alpha.size // 4))
+def moving_patches(view: Rendering, picture: Array, usable: Array | None = None) -> Array:
+    """At the rendering's size, numbered from 1: outlined patches of the photo that no exposure explains.
+
+    `usable` is a mask of any size, 0 on what is not the scene.
+    """
+    usable = np.ones((1, 1), np.uint8) if usable is None else usable
+    small = view.camera.within(min(round(PIXELS / max(0.3, usable.mean())), view.alpha.size // 4))
 
     def shrunk(image: Array) -> Array:
         return cv2.resize(cv2.blur(image, (3, 3)), (small.width, small.height))  # INTER_AREA is slow at odd ratios
@@ -28,10 +32,12 @@ def moving_patches(view: Rendering, picture: Array) -> Array:
     *colour, alpha = (shrunk(view.planes[at]) for at in (0, 1, 2, 4))
     shown = cv2.merge([each / np.maximum(alpha, 0.5) for each in colour])
     photo = shrunk(cv2.resize(picture, view.alpha.shape[::-1])) / np.float32(255)
-    gain = np.median((photo[::4, ::4] + 0.02) / (shown[::4, ::4] + 0.02), axis=(0, 1))
+    kept = cv2.erode(shrunk(usable.astype(np.float32)), _WINDOW) > 0.99
+    ratios = ((photo[::4, ::4] + 0.02) / (shown[::4, ::4] + 0.02))[kept[::4, ::4]]
+    gain = np.median(ratios, axis=0) if len(ratios) else np.float32(1)
     shown = np.minimum(shown * gain, 1)
     low, high = 0.8 * cv2.erode(shown, _WINDOW), 1.25 * cv2.dilate(shown, _WINDOW)  # forgives a small shift
-    wrong = (_strongest(np.maximum(low - photo, photo - high)) > STEP) & (alpha > 0.5)
+    wrong = (_strongest(np.maximum(low - photo, photo - high)) > STEP) & (alpha > 0.5) & kept
     core = cv2.morphologyEx(wrong.view(np.uint8), cv2.MORPH_OPEN, _WINDOW)
     grown = cv2.dilate(core, _WINDOW)
     count, patches = cv2.connectedComponents(grown)
@@ -41,11 +47,11 @@ def moving_patches(view: Rendering, picture: Array) -> Array:
     own_edge = cv2.dilate((photo_edges > 1.5 * shown_edges + 1.5 * STEP).view(np.uint8), _WINDOW)
     rim = grown > core
     outlined = np.bincount(patches[rim], own_edge[rim], count) / (np.bincount(patches[rim], minlength=count) + 1)
-    areas = np.bincount(patches[core > 0], minlength=count) / core.size
+    areas = np.bincount(patches[core > 0], minlength=count) / max(1, kept.sum())
     glare = np.bincount(
         patches[(core > 0) & ((photo - shown).min(-1) > -STEP) & (photo.min(-1) > WHITE)], minlength=count
     )
-    is_highlight = (glare / core.size > areas / 3) & (areas < MAX_HIGHLIGHT)  # which may well have a sharp edge
+    is_highlight = (glare / max(1, kept.sum()) > areas / 3) & (areas < MAX_HIGHLIGHT)  # which may well have a sharp edge
     moving = (outlined > MIN_OUTLINE) & (areas > MIN_AREA) & ~is_highlight
     numbers = (np.cumsum(moving) * moving).astype(np.int32)
     return cv2.resize(

@@ -41,6 +41,10 @@ class Target:
             rim = cv2.dilate(depth_map.depth, np.ones((5, 5), np.uint8)) > 1.1 * cv2.medianBlur(depth_map.depth, 3)
             self._maps = 1 / depth_map.depth, depth_map.trust * ~rim, rim.astype(np.uint8)
         self.usable = view.usable_in(self.camera)
+        self._cover = self.usable.astype(np.int8)  # 1 where a pixel must be covered, and -1 where it must stay empty
+        self._is_cut_out = view.cut_out
+        if view.cut_out:
+            self._cover -= cv2.dilate(self.usable, np.ones((5, 5), np.uint8)) == 0
         self.still: Array = self.usable  # also 0 where something moved through the picture
         self.gain = np.ones(3, np.float32)  # this frame's exposure
         self.grid = np.ones((*GRID, 3), np.float32)  # and its local exposure, on top of that
@@ -84,7 +88,7 @@ class Target:
         """Of the loss and the priors."""
         planes, (inverse_depth, trust, rim) = view.planes, self.maps()
         by_plane = recycled(*planes.shape)
-        images = np.stack(cv2.split(self.image)), inverse_depth, trust, self.still, self.usable, self.gains()
+        images = np.stack(cv2.split(self.image)), inverse_depth, trust, self.still, self._cover, self.gains()
         parallel_ranges(_gradient, planes.shape[1], planes, *images, F(depth_weight), by_plane)
         gradients, camera, gaussians = view.backward(by_plane), view.camera, view.gaussians
         shapes = view.rows, view.splats, gaussians.means, gaussians.scales, camera.position.astype(F), F(camera.fx)
@@ -93,7 +97,9 @@ class Target:
 
     def mask_motion(self, view: Rendering) -> None:
         """Ignore what passed in front of the scene. What stereo could measure stood still, and is yet to be fitted."""
-        patches = moving_patches(view, self.image) * self.usable
+        if self._is_cut_out:  # its rim and its gloss change with every view, and what passes by is masked already
+            return
+        patches = moving_patches(view, self.image, self.usable) * self.usable
         self.still = self.usable
         if patches.any():
             measured = np.bincount(patches.ravel(), self.maps()[1].ravel() == MEASURED) / (
@@ -117,7 +123,7 @@ def _gradient(
     inverse_depth: Array,
     trust: Array,
     still: Array,
-    usable: Array,
+    cover: Array,
     gain: Array,
     depth_weight: float,
     grads: Array,
@@ -143,7 +149,8 @@ def _gradient(
             weight = depth_weight * F(counts[x]) * F(trusted[x] * trusted[x]) * F(1 / 9)
             pull = weight * error / np.sqrt(error * error + F(1e-4))
             by_depth[x] = pull * inverse[x]
-            by_alpha[x] = -pull - COVER * F(usable[row, x]) * min((F(1) - alpha[x]) * F(10), F(1))
+            wrong = F(1) - alpha[x] if cover[row, x] > 0 else alpha[x]
+            by_alpha[x] = -pull - COVER * F(cover[row, x]) * min(wrong * F(10), F(1))
 
 
 @kernel
