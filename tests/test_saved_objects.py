@@ -161,12 +161,13 @@ def rebuild(stored, tmp_path, monkeypatch):
 def test_objects_are_found_again_in_other_gaussians_of_the_same_footage(stored, rebuild):
     first, click, events = stored.load("ball"), gs.Click(1, 20, 24), []
     stored.save("part", replace(first, prompts=(click,)))
-    stored.save("edited", ~first)
+    stored.save("edited", ~first, category="toy")
     stored.save("speck", first.edited(np.arange(240) < 12))
     scene = rebuild(listener=events.append)
     assert scene.objects == ["ball", "edited", "part"] and scene.load("part").prompts == (click,)
     for name, mask in (("ball", first.mask), ("part", first.mask), ("edited", ~first.mask)):
         np.testing.assert_array_equal(scene.load(name).mask, mask[::-1])
+    assert scene.category("edited") == "toy"
     assert any("'speck' was not found" in getattr(event, "message", "") for event in events)
     assert len(list(scene.folder.glob("objects/earlier/*/*.npz"))) == 4
 

@@ -181,6 +181,8 @@ def test_scenes_merge_by_category_and_split_by_clip(room, imported, tmp_path):
     assert sorted(ids) == [1, 2, 4, 5] and (ids[1], ids[2], {ids[4], ids[5]}) == (1, 2, {1, 2})
     with pytest.raises(gs.GeoSamError, match="'cat'"):
         room.export.write("coco", ["can", "cat"], tmp_path / "other", merge=[twin])
+    room.export.write("yolo", "mug", tmp_path / "mugs", stride=48, merge=[twin])
+    assert [each["name"] for each in index_of(tmp_path / "mugs")["instances"]] == ["mug", "MUG 2"]
     twin.save("mug 3", "chair")
     said = notices(twin.export.write, "yolo", "MUG 2", tmp_path / "one", stride=48)
     assert "'mug 3' of clip.mp4 is of one of the classes" in said and "nothing to validate on" in said

@@ -126,7 +126,7 @@ class Tracer:
         verdicts: dict[str, list[bool]] = {name: [] for name in self.names}
         for shot in self._witnesses():
             view, blends = self._blends(shot)
-            moving = moving_patches(view, shot.picture) > 0
+            moving = moving_patches(view, shot.picture, thorough=True) > 0
             for name, blend in blends.items():
                 if (shown := blend > 0.5).any():
                     verdicts[name].append(moving[shown].mean() > MAX_HIDDEN)

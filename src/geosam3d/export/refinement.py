@@ -51,13 +51,13 @@ class Refiner:
 
     def _moving(self, view: Rendering) -> Array:
         """A sliver of the scene that is merely rendered out of place is gone once the two are aligned."""
-        patches = moving_patches(view, self._picture)
+        patches = moving_patches(view, self._picture, thorough=True)
         if not patches.any():
             return np.zeros(patches.shape, np.uint8)
         aligned = copy(view)
         aligned.planes = np.stack([_warped(plane, self._sources) for plane in view.planes])
         confirmed = np.bincount(patches.ravel()) > SLIVER * patches.size
-        confirmed[patches[moving_patches(aligned, self._picture) > 0]] = True
+        confirmed[patches[moving_patches(aligned, self._picture, thorough=True) > 0]] = True
         confirmed[0] = False
         return cv2.dilate(confirmed[patches].view(np.uint8), np.ones((5, 5), np.uint8))  # patches are coarse
 

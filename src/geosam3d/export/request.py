@@ -176,11 +176,10 @@ def named_in_each(scenes: list[SceneObjects], objects: Objects) -> list[Named]:
     names = [*given] or ([objects] if isinstance(objects, str) else [*objects] if isinstance(objects, Iterable) else [])
     chosen: list[Named] = []
     for scene in scenes:
-        saved = scene.capture.store.object_names()
-        own = [name for name in names if name in saved] or names or None
+        own = scene.capture.store.objects_called(map(str, names)) or names or None
         chosen.append(given if given and not chosen else scene.named(own))
     for name in names:
-        if not any(name in each for each in chosen):
+        if name not in given and not any(scene.capture.store.objects_called([str(name)]) for scene in scenes):
             raise InputError(f"None of the scenes has an object {name!r}. List theirs with: geosam3d info SCENE")
     return chosen
 

@@ -21,12 +21,12 @@ class KeyedCache:
     def __init__(self, place: Callable[[str], Path], salt: object = None) -> None:
         self._place = place
         self._salt = salt
-        self._lock = threading.RLock()
+        self._locks: dict[Path, threading.RLock] = {}  # so that a long job holds up only those who need its result
 
     def get(self, name: str, key: object, make: Callable[[], Arrays], read: Callable[[Arrays], T]) -> T:
         """`read` raises for arrays that do not fit. Fresh ones are read too, so that the cache changes nothing."""
         path = self._place(f"{name}-{digest(self._salt, key)}.npz")
-        with self._lock:
+        with self._locks.setdefault(path, threading.RLock()):
             with suppress(*DAMAGE):
                 return read(load_arrays(path))
             arrays = make()

@@ -57,7 +57,12 @@ def load_keyframes(footage: Footage, poses: Poses, pixels: int, extras: Sequence
     for frame, image in footage.read([*poses.keyframes, *extras], pixels):
         usable = poses.usable.get(frame if frame in poses.seen else poses.keyframes[0])
         view = Keyframe(
-            frame, poses.cameras[frame].within(pixels), image, poses.seen.get(frame, np.empty(0, int)), usable, poses.cut_out
+            frame,
+            poses.cameras[frame].within(pixels),
+            image,
+            poses.seen.get(frame, np.empty(0, int)),
+            usable,
+            poses.cut_out,
         )
         views[frame] = view if usable is None else replace(view, image=image * view.usable_in(view.camera)[..., None])
     return [views[frame] for frame in (*poses.keyframes, *extras)]

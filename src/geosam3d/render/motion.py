@@ -15,13 +15,15 @@ STEP = 0.08  # the least change of colour that counts, of 1
 MIN_AREA, MAX_HIGHLIGHT = 0.001, 0.012  # of the picture
 WHITE = 0.65  # in every channel
 MIN_OUTLINE = 0.6  # the share of a patch's rim that must be an edge in the photo alone
+MIN_ERASED, MIN_ERASING_AREA = 0.15, 0.007  # of a patch and of its rim; of the picture
 _WINDOW = np.ones((3, 3), np.uint8)
 
 
-def moving_patches(view: Rendering, picture: Array, usable: Array | None = None) -> Array:
+def moving_patches(view: Rendering, picture: Array, usable: Array | None = None, *, thorough: bool = False) -> Array:
     """At the rendering's size, numbered from 1: outlined patches of the photo that no exposure explains.
 
-    `usable` is a mask of any size, 0 on what is not the scene.
+    `usable` is a mask of any size, 0 on what is not the scene. `thorough` adds patches that wipe out the rendering's
+    edges, as a hand does before a wall of its own colour. It finds more, and more that did not move.
     """
     usable = np.ones((1, 1), np.uint8) if usable is None else usable
     small = view.camera.within(min(round(PIXELS / max(0.3, usable.mean())), view.alpha.size // 4))
@@ -51,8 +53,16 @@ def moving_patches(view: Rendering, picture: Array, usable: Array | None = None)
     glare = np.bincount(
         patches[(core > 0) & ((photo - shown).min(-1) > -STEP) & (photo.min(-1) > WHITE)], minlength=count
     )
-    is_highlight = (glare / max(1, kept.sum()) > areas / 3) & (areas < MAX_HIGHLIGHT)  # which may well have a sharp edge
+    is_highlight = (glare / max(1, kept.sum()) > areas / 3) & (
+        areas < MAX_HIGHLIGHT
+    )  # which may well have a sharp edge
     moving = (outlined > MIN_OUTLINE) & (areas > MIN_AREA) & ~is_highlight
+    if thorough:
+        lost_edge = shown_edges > 4 * photo_edges + STEP
+        erased = np.bincount(patches[core > 0], lost_edge[core > 0], count) / (areas * kept.sum() + 1)
+        moving |= (np.minimum(erased, outlined) > MIN_ERASED) & (areas > MIN_ERASING_AREA) & ~is_highlight
+        thin = wrong & (patches == 0)  # such as the legs of a chair behind it
+        patches = np.where(thin, cv2.dilate(patches.astype(np.uint16), _WINDOW, iterations=4), patches)
     numbers = (np.cumsum(moving) * moving).astype(np.int32)
     return cv2.resize(
         numbers.take(np.asarray(patches, np.intp)), view.alpha.shape[::-1], interpolation=cv2.INTER_NEAREST

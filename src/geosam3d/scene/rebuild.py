@@ -8,6 +8,7 @@ import shutil
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -95,19 +96,19 @@ def restore_objects(scene: Scene, listener: Listener) -> None:
         with scene.store.reading(f"{PENDING}/{file.name}", "Delete it.") as path:
             name, pending = read_name(path), read_object(path)
         if not scene.store.path(object_file(name)).exists():
-            prompts: tuple[Prompt, ...] = ()
+            earlier = replace(pending, prompts=())
             with suppress(*DAMAGE):
-                prompts = read_object(scene.store.path(f"{EARLIER}/{pending.scene_key}/{file.name}")).prompts
-            _restore(scene, name, prompts, [each for each in pending.prompts if isinstance(each, Mask)], listener)
+                earlier = read_object(scene.store.path(f"{EARLIER}/{pending.scene_key}/{file.name}"))
+            _restore(scene, name, earlier, [each for each in pending.prompts if isinstance(each, Mask)], listener)
         path.unlink(missing_ok=True)
         listener(Progress(Stage.RESTORING, done, len(files)))
 
 
-def _restore(scene: Scene, name: str, prompts: tuple[Prompt, ...], outlines: list[Mask], listener: Listener) -> None:
+def _restore(scene: Scene, name: str, earlier: Selection, outlines: list[Mask], listener: Listener) -> None:
     """Its prompts come first. But they hold neither its level nor edits by hand, so its old outlines are the judge."""
     outlines = [each for each in outlines if _is_posed(scene, each)]
     best, best_iou = None, LEAST_IOU
-    for selection in _attempts(scene, prompts, outlines):
+    for selection in _attempts(scene, earlier.prompts, outlines):
         if (iou := _agreement(scene, selection, outlines)) > best_iou:
             best, best_iou = selection, iou
         if best_iou >= CLOSE_IOU:
@@ -116,7 +117,7 @@ def _restore(scene: Scene, name: str, prompts: tuple[Prompt, ...], outlines: lis
         where = scene.folder / EARLIER
         _tell(f"{name!r} was not found in the rebuilt scene. Segment it again. Its old file is in {where}.", listener)
         return
-    scene.save(name, best)
+    scene.save(name, replace(best, category=earlier.category))
     match = f"matches its old outlines by {best_iou:.0%}" if outlines else "came from its prompts alone"
     listener(Notice(f"{name!r} was selected again in the new Gaussians, and {match}."))
 

@@ -35,4 +35,4 @@ class Exposure:
         steps = np.abs(np.arange(len(others)) - np.interp(frame, self.frames, np.arange(len(others))))
         weights = 1 / ((gaps + 1e-3) ** 4 * np.sqrt(steps + 1e-6))
         grid = np.exp(np.tensordot(weights / weights.sum(), np.log(self.grids * self.gains[:, None, None]), 1))
-        return cv2.resize(grid.astype(np.float32), (camera.width, camera.height))
+        return cv2.resize(np.asarray(grid, np.float32), (camera.width, camera.height))
