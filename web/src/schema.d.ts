@@ -486,6 +486,8 @@ export interface components {
              * @default false
              */
             all_frames: boolean;
+            /** Mass */
+            mass?: number | null;
             /** Height */
             height: number | null;
         };

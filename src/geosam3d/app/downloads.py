@@ -52,6 +52,7 @@ class Downloads:
                     upright=request.upright,
                     stride=request.stride,
                     all_frames=request.all_frames,
+                    mass=request.mass,
                     listener=listen,
                 )
                 if kind.folder or len(list(folder.iterdir())) > 1:

@@ -220,6 +220,7 @@ class ExportRequest(Message):
     upright: bool
     stride: Annotated[int, Field(ge=1)]
     all_frames: bool = False
+    mass: Annotated[float, Field(gt=0, lt=1e9)] | None = None  # kg, of the one object
     height: Annotated[float, Field(gt=0, lt=1e6)] | None  # metres, of the one object. The scene keeps the scale
 
 

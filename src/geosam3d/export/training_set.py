@@ -27,7 +27,7 @@ BLUR_PIXELS = 480 * 320
 SPLIT = "{split}"
 REASONS = {
     "blurred": "blurred",
-    "duplicate": "near duplicates",
+    "duplicate": "nearly duplicate",
     "covered": "with an object behind something that moves",
     "gap": "in the gap between training and validation",
 }
@@ -228,7 +228,9 @@ class TrainingSet:
     def _notes(self, samples: list[Sample]) -> Iterator[str]:
         counts, left_out = Counter(each.split for each in samples), self._left_out
         reasons = ", ".join(f"{left_out[key]} {words}" for key, words in REASONS.items() if left_out[key])
-        yield f"{counts['train']} frames train and {counts['val']} validate." + (reasons and f" Left out: {reasons}.")
+        yield f"Frames: {counts['train']} to train on, {counts['val']} to validate on." + (
+            reasons and f" Left out: {reasons}."
+        )
         if not counts["val"]:
             yield "One frame leaves nothing to validate on. Choose a smaller stride, or add a scene of another clip."
         trained = set[int]().union(*(each.classes for each in samples if each.split == "train"))

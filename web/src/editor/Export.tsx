@@ -5,7 +5,35 @@ import { capitalised, Dialog } from "../ui/controls";
 import { Spinner } from "../ui/loading";
 import type { Session } from "./session";
 
-const inThisPage = (notice: string) => notice.replace(/geosam3d scale .*/, "the real height of an object.");
+const inThisPage = (notice: string) =>
+  notice
+    .replace(/geosam3d scale .*/, "the real height of an object.")
+    .replace("--mass or --density", "an object's real mass");
+
+/** A number that belongs to one object. */
+function Measure(props: {
+  label: string;
+  title: string;
+  unit: string;
+  value: string;
+  disabled: boolean;
+  set: (value: string) => void;
+}) {
+  return (
+    <label title={props.title}>
+      {props.label}
+      <input
+        type="number"
+        min={0}
+        step="any"
+        disabled={props.disabled}
+        value={props.value}
+        onInput={(event) => props.set(event.currentTarget.value)}
+      />
+      {props.unit}
+    </label>
+  );
+}
 
 export function Export(props: { session: Session; kinds: Api["ExportChoice"][]; onClose: () => void }) {
   const { session } = props;
@@ -15,6 +43,7 @@ export function Export(props: { session: Session; kinds: Api["ExportChoice"][]; 
   const [stride, setStride] = useState(1);
   const [allFrames, setAllFrames] = useState(false);
   const [centimetres, setCentimetres] = useState("");
+  const [grams, setGrams] = useState("");
   const [busy, setBusy] = useState<string | null>(null);
   const [outcome, setOutcome] = useState<{ made?: Api["Download"]; error?: string }>({});
 
@@ -24,7 +53,8 @@ export function Export(props: { session: Session; kinds: Api["ExportChoice"][]; 
     try {
       await session.refresh(); // after any edit that is still on its way
       const height = centimetres ? Number(centimetres) / 100 : null;
-      const body = { kind, names, upright, stride, all_frames: allFrames, height };
+      const mass = grams ? Number(grams) / 1000 : null;
+      const body = { kind, names, upright, stride, all_frames: allFrames, height, mass };
       const made = await answer(client.POST("/api/scenes/{scene}/downloads", { params: session.params, body }));
       const href = sceneUrl(session.id, `downloads/${made.id}`);
       Object.assign(document.createElement("a"), { href, download: made.file }).click();
@@ -38,6 +68,7 @@ export function Export(props: { session: Session; kinds: Api["ExportChoice"][]; 
   function toggle(name: string) {
     setNames(all.filter((each) => (each === name) !== names.includes(each)));
     setCentimetres(""); // it was the height of another object
+    setGrams("");
   }
 
   return (
@@ -68,18 +99,22 @@ export function Export(props: { session: Session; kinds: Api["ExportChoice"][]; 
         })}
       </ul>
       <div class="options">
-        <label title="One known height puts all of this scene's exports in metres.">
-          Real height
-          <input
-            type="number"
-            min={0}
-            step="any"
-            disabled={names.length !== 1}
-            value={centimetres}
-            onInput={(event) => setCentimetres(event.currentTarget.value)}
-          />
-          cm
-        </label>
+        <Measure
+          label="Real height"
+          title="One known height puts all of this scene's exports in metres."
+          unit="cm"
+          disabled={names.length !== 1}
+          value={centimetres}
+          set={setCentimetres}
+        />
+        <Measure
+          label="Real mass"
+          title="For simulators."
+          unit="g"
+          disabled={names.length !== 1}
+          value={grams}
+          set={setGrams}
+        />
         <label>
           <input type="checkbox" checked={upright} onChange={() => setUpright(!upright)} />
           Stand splats upright at the origin
