@@ -105,7 +105,8 @@ def select_and_export(page, scene, download):
     assert event.value.suggested_filename == "_img src=x_ chair _椅_.ply"
     event.value.save_as(download)
     exported, means = gs.read_splat(download), scene.gaussians.means[chair]
-    assert 0.6 < len(exported) / len(means) < 1.4
+    extents = [np.ptp(np.quantile(each, [0.02, 0.98], axis=0), axis=0) for each in (exported.means, means)]
+    np.testing.assert_allclose(*extents, rtol=0.1)
     assert np.abs(np.median(exported.means, 0) - np.median(means, 0)).max() < 0.15 * np.ptp(means, axis=0).max()
 
 

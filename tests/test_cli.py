@@ -47,8 +47,8 @@ def test_segment_export_info_and_inventory(cli, scene, tmp_path):
     count = scene.load("[red] mug").mask.sum()
     refused(cli("segment", scene.folder, "--name", "[red] mug", "--click", "26:195,235"), "already has")
 
-    assert cli("export", scene.folder, "[red] mug", "-o", tmp_path / "mug.ply").returncode == 0
-    assert 0.7 * count < len(gs.read_splat(tmp_path / "mug.ply")) < 2 * count
+    assert cli("export", scene.folder, "[red] mug", "--no-trim", "-o", tmp_path / "mug.ply").returncode == 0
+    assert len(gs.read_splat(tmp_path / "mug.ply")) == count
     refused(cli("export", scene.folder, "cup", "-o", tmp_path / "cup.ply"), "no object 'cup'")
 
     info = json.loads(cli("info", scene.folder, "--json").stdout)

@@ -281,7 +281,7 @@ def test_masks_follow_the_photo_where_its_pose_has_slipped(room):
 def test_shares_are_what_blending_the_whole_scene_gives(room):
     view = rasterize(room.scene.gaussians, room.scene.camera(26).within(200 * 150))
     members = np.column_stack([each.mask for each in room.true.values()])
-    np.testing.assert_allclose(np.dstack([*shares(view, members)]), view.blend(members), atol=1e-4)
+    np.testing.assert_allclose(np.dstack([*shares(view, members.T)]), view.blend(members), atol=1e-4)
 
 
 def test_outlines_move_onto_the_pictures_edge():

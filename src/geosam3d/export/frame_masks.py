@@ -80,7 +80,7 @@ class Tracer:
         self, scene: Gaussians, masks: dict[str, Array], device: str, witnesses: Callable[[], Iterable[Shot]] = tuple
     ) -> None:
         self.names, self._scene, self._device, self._witnesses = list(masks), scene, device, witnesses
-        self._members = np.column_stack(list(masks.values()))
+        self._members = np.stack(list(masks.values()))
         self.never_cut: set[str] = set()  # the changeable objects that seemed to be hidden in some frame
 
     def traced(self, shots: Iterable[Shot]) -> Iterator[tuple[Shot, list[Outline]]]:
@@ -116,8 +116,8 @@ class Tracer:
     def _blends(self, shot: Shot) -> tuple[Rendering, dict[str, Array]]:
         assert shot.camera
         view = rasterize(self._scene, shot.camera.within(VIEW_PIXELS), device=self._device)
-        in_view = np.flatnonzero(self._members[view.rows].any(0))
-        blends = zip(in_view, shares(view, self._members[:, in_view]), strict=True)
+        in_view = np.flatnonzero(self._members.take(view.rows, axis=1).any(1))
+        blends = zip(in_view, shares(view, self._members[in_view]), strict=True)
         return view, {self.names[at]: blend for at, blend in blends}
 
     @cached_property

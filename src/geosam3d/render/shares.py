@@ -14,15 +14,15 @@ CELL = 16  # pixels
 
 
 def shares(view: Rendering, members: Array) -> Iterator[Array]:
-    """What `view.blend(members)` gives, a plane at a time, from only the splats that could hide a member."""
+    """The blend of each row of `members` (C, N), from only the splats that could hide a member."""
     width, height = view.camera.width, view.camera.height
-    in_view = members[view.rows]
-    for first in range(0, members.shape[1], CHANNELS):
-        group = in_view[:, first : first + CHANNELS]
-        needed = _in_front(view.splats, np.flatnonzero(group.any(1)), width // CELL + 1, height // CELL + 1)
+    in_view = members.take(view.rows, axis=1)
+    for first in range(0, len(members), CHANNELS):
+        group = in_view[first : first + CHANNELS]
+        needed = _in_front(view.splats, np.flatnonzero(group.any(0)), width // CELL + 1, height // CELL + 1)
         values = np.zeros((len(needed), CHANNELS), np.float32)
-        values[:, : group.shape[1]] = group[needed]
-        yield from CpuBlender(view.splats[needed], width, height).forward(values)[: group.shape[1]]
+        values[:, : len(group)] = group.take(needed, axis=1).T
+        yield from CpuBlender(view.splats[needed], width, height).forward(values)[: len(group)]
 
 
 @inlined
