@@ -81,6 +81,17 @@ def test_the_refit_is_more_like_frames_that_it_never_read_and_is_kept(room, monk
     assert (lengths[:, 2] / lengths[:, 1]).max() < SLENDERNESS + 0.01
 
 
+def test_the_refit_adds_a_missed_part_unless_it_was_taken_away(room, monkeypatch):
+    monkeypatch.setattr("geosam3d.assets.refit.STEPS", (60, 60))
+    can, camera = room.true["can"], room.scene.camera(26)
+    middle = camera.project(room.scene.gaussians.means[can.mask].mean(0))[0]
+    gap = np.linalg.norm(camera.project(room.scene.gaussians.means)[0] - middle, axis=1) < 13
+    edited, (x, y) = can.edited(can.mask & ~gap), middle.astype(int)
+    missed = replace(edited, prompts=(gs.Click(26, x, y),))
+    alphas = [rasterize(room.export.extract(each), camera).alpha[y, x] for each in (edited, missed)]
+    assert alphas[0] < 0.3 and alphas[1] > 0.8
+
+
 def test_alignment_finds_a_wrong_pose_and_leaves_the_object_in_place(room):
     focus = Focus(room.scene.gaussians, room.true["can"].mask, "cpu")
     goals = [Goal(each, [], 1) for each in rendered_close_ups(focus, [*map(room.scene.camera, range(4, 44, 4))])]

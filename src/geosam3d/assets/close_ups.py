@@ -79,10 +79,8 @@ class Focus:
         blur = BLUR * (step * coarse.width / camera.width) ** 2  # as the frames were, so magnifying adds no needles
         view, own = (rasterize(each, coarse, device=self.device, blur=blur) for each in (self.scene, self.alone))
         share, depth = self.share(view), np.where(view.alpha > 0.3, view.depth, np.float32(np.inf))
-        # Its strays under a table top are not hidden parts of it, so what hides it must also stand out from its edge.
         shown = (share > 0.5) & (own.alpha > 0.5)
-        surface = np.minimum(own.depth, spread(own.depth, shown))
-        hidden = (share < 0.5) & (own.alpha > 0.01) & (depth < 0.99 * surface - 0.03 * self.radius)
+        hidden = (share < 0.5) & (own.alpha > 0.01) & (depth < 0.99 * own.depth - 0.03 * self.radius)
         depth[shown] = own.depth[shown]  # without what shines through it
         whole = framed**0.5 * (1 - (own.alpha * hidden).sum() / (own.alpha.sum() + 1e-6))
         size, picture = (camera.width, camera.height), to_picture(view) if photo is None else photo

@@ -1,7 +1,6 @@
 """How an object alone differs from a close-up of it, and the priors on its Gaussians' shapes."""
 
 from copy import copy
-from typing import Any
 
 import cv2
 import numpy as np
@@ -16,11 +15,11 @@ from geosam3d.render import Gradients, Rendering
 from geosam3d.render.project import DEPTH, LOG_SCALES, OPACITY, OPACITY_LOGIT
 
 F = np.float32
-KNEE = 0.3  # colour errors beyond this pull no harder
-COVER, CLEAR = 0.5, 0.15  # the cost of a pixel that is left empty inside the outline, and of one filled outside it
+KNEE = F(0.3)  # colour errors beyond this pull no harder
+COVER, CLEAR = F(0.5), F(0.15)  # the cost of an empty pixel inside the outline, and of a filled one outside it
 HIDDEN = 0.03  # of that cost where something hides the object, so that nothing grows there unchecked
-DEPTH_WEIGHT = 0.1  # of the scene's depth, which stereo has anchored
-SIZE, FADE = 0.0005, 0.0001  # of a Gaussian's extent and of its opacity, for each square pixel that it covers
+DEPTH_WEIGHT = F(0.1)  # of the scene's depth, which stereo has anchored
+SIZE, FADE = F(0.0005), F(0.0001)  # of a Gaussian's extent and of its opacity, for each square pixel that it covers
 GROW = 1.0  # pixels added to an outline: its own pixels hold part of the object, and a gap shows more than a rim
 DOUBT = 1.0  # fitted pixels by which a rendered outline may be off
 SURE = 6  # fitted pixels from an outline, beyond which it counts in full
@@ -40,6 +39,7 @@ class Goal:
         grown, doubt = distance + GROW, 0 if close_up.traced else DOUBT * step
         sure = np.clip(np.abs(grown) - doubt, 0, 1) * np.clip(np.abs(grown) / (SURE * step), trust, 1)
         inside, outside = sure * (grown > 0), sure * (grown < 0) * np.where(hidden, F(HIDDEN), 1)
+        outside = outside if close_up.traced else np.minimum(outside, 3 * trust)  # the selection may lack a part
         # The rim takes its colour from further in, or it would have the table's.
         core, reach = np.clip(distance, 0, 1), (2 * round(2 * step) + 3,) * 2
         near = cv2.blur(core, reach)
@@ -63,8 +63,8 @@ class Goal:
     def gradient(self, planes: Array) -> Array:
         """The loss's gradient by `Rendering.planes`."""
         grads = recycled(*planes.shape)
-        costs = F(self.white / 255), F(KNEE), F(COVER), F(CLEAR), F(DEPTH_WEIGHT)
-        parallel_ranges(_gradient, planes.shape[1], planes, self.colour, self.weights, self.inverse_depth, costs, grads)
+        images = self.colour, self.weights, self.inverse_depth
+        parallel_ranges(_gradient, planes.shape[1], planes, *images, F(self.white / 255), grads)
         return grads
 
 
@@ -76,10 +76,9 @@ def _gradient(
     colour: Array,
     weights: Array,
     inverse_depth: Array,
-    costs: tuple[Any, ...],
+    level: float,
     grads: Array,
 ) -> None:
-    level, knee, cover, clear, depth_weight = costs
     unit = F(1 / 255)
     for row in range(start, stop):
         coloured, inside, outside = weights[0, row], weights[1, row], weights[2, row]
@@ -87,35 +86,33 @@ def _gradient(
         depth, by_depth, inverse = planes[3, row], grads[3, row], inverse_depth[row]
         for x in range(len(alpha)):
             error = depth[x] * inverse[x] - alpha[x]
-            pull = depth_weight * F(inverse[x] > 0) * error / np.sqrt(error * error + F(1e-4))
+            pull = DEPTH_WEIGHT * F(inverse[x] > 0) * error / np.sqrt(error * error + F(1e-4))
             by_depth[x] = pull * inverse[x]
             empty, filled = min((F(1) - alpha[x]) * F(5), F(1)), min(alpha[x] * F(10), F(1))
             filled /= F(1.05) - alpha[x] * F(outside[x]) * unit  # or a stack of opaque Gaussians would feel nothing
-            by_alpha[x] = (clear * F(outside[x]) * filled - cover * F(inside[x]) * empty) * unit - pull
+            by_alpha[x] = (CLEAR * F(outside[x]) * filled - COVER * F(inside[x]) * empty) * unit - pull
         for channel in range(3):
             shown, photo, out = planes[channel, row], colour[channel, row], grads[channel, row]
             for x in range(len(alpha)):
                 # Where the object may end, the photo's colour is asked of it only as far as it shows.
                 wanted, edge = F(photo[x]) * level, F(inside[x] == 0)
                 error = shown[x] - wanted * (F(1) - edge * (F(1) - alpha[x]))
-                out[x] = F(coloured[x]) * unit * error / np.sqrt(error * error + knee * knee)
+                out[x] = F(coloured[x]) * unit * error / np.sqrt(error * error + KNEE * KNEE)
                 by_alpha[x] -= out[x] * wanted * edge
 
 
 def add_priors(view: Rendering, gradients: Gradients) -> None:
     """Extent and opacity cost a little, which keeps overdraw down and lets what adds nothing vanish."""
-    costs = F(SIZE), F(FADE)
-    _add_priors(view.rows, view.splats, view.gaussians.scales, F(view.camera.fx), costs, gradients.packed)
+    _add_priors(view.rows, view.splats, view.gaussians.scales, view.camera.fx, gradients.packed)
 
 
 @kernel
-def _add_priors(rows: Array, splats: Array, scales: Array, focal: Any, costs: tuple[Any, ...], grads: Array) -> None:
-    size, fade = costs
+def _add_priors(rows: Array, splats: Array, scales: Array, focal: float, grads: Array) -> None:
     for at in range(len(rows)):
         if grads[at, OPACITY_LOGIT] != 0:  # it shows
             area, opacity = F(0), splats[at, OPACITY]
             for axis in range(3):
                 extent = (scales[rows[at], axis] * focal / splats[at, DEPTH]) ** 2
-                grads[at, LOG_SCALES + axis] += size * (extent - F(0.01))
+                grads[at, LOG_SCALES + axis] += SIZE * (extent - F(0.01))
                 area += extent
-            grads[at, OPACITY_LOGIT] += fade * area * opacity * (F(1) - opacity)
+            grads[at, OPACITY_LOGIT] += FADE * area * opacity * (F(1) - opacity)

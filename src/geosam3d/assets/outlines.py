@@ -1,6 +1,6 @@
 """An object's outline in its photos: the selection's, corrected by the mask model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -11,6 +11,7 @@ from scipy import ndimage
 
 from geosam3d.assets.close_ups import CloseUp, Focus, spread
 from geosam3d.assets.photos import Photo, cut
+from geosam3d.assets.support import Plane
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import GeoSamError
 from geosam3d.core.parallel import parallel_map
@@ -18,10 +19,9 @@ from geosam3d.models import ImageEmbedding, MaskModel, PointLabel
 from geosam3d.objects.indexer import Indexer
 from geosam3d.render import rasterize
 
-AGREEMENT = 0.6  # IoU with the selection, under which the model has outlined something else
-# The model may move the outline by this share of the object's size, or by this many fitted pixels. It may not
-# undo what the user chose.
-LEEWAY, LEAST_LEEWAY = 0.1, 5
+AGREEMENT = 0.5  # IoU with the selection, under which the model has outlined something else
+LEEWAY = 2.5  # fitted pixels by which the model may always move the outline
+SCRAPS = 0.15  # of the outline. What lies flat and is larger was selected on purpose
 BEHIND = 1.03  # times the depth of the object
 
 
@@ -43,14 +43,13 @@ class Outlining:
         except GeoSamError:
             return None
 
-    def trace(self, focus: Focus, photos: list[Photo]) -> dict[int, CloseUp]:
-        """By frame, the close-ups in which the model outlined the object."""
-        asked, traced = [photo for photo in photos if photo.frame in self.frames], {}
+    def trace(self, focus: Focus, photos: list[Photo]) -> Iterator[tuple[int, CloseUp, Array]]:
+        """Each frame in which the model finds the object, with its close-up and the model's (H, W) mask."""
+        asked = [photo for photo in photos if photo.frame in self.frames]
         for photo, close_up in zip(asked, parallel_map(partial(close_up_of, focus), asked), strict=True):
             shown = close_up.outline > 0.5
             if shown.any() and _overlap(mask := self._answer(photo, shown), shown) > AGREEMENT:
-                traced[photo.frame] = _corrected(close_up, mask & photo.usable)
-        return traced
+                yield photo.frame, close_up, mask & photo.usable
 
     def _answer(self, photo: Photo, shown: Array) -> Array:
         """Of the model's masks for a box round `shown`, the one most like it."""
@@ -74,22 +73,30 @@ def close_up_of(focus: Focus, photo: Photo) -> CloseUp:
 
 
 def outlined_close_ups(
-    focus: Focus, photos: list[Photo], outlining: Outlining | None
+    focus: Focus, photos: list[Photo], outlining: Outlining | None, planes: list[Plane], completes: bool
 ) -> tuple[Focus, dict[int, CloseUp]]:
     """The object with the Gaussians that the model's outlines give it, and by frame the close-ups that show it."""
-    traced = outlining.trace(focus, photos) if outlining else {}
+    answers = outlining.trace(focus, photos) if outlining else ()
+    traced = {frame: _corrected(close_up, mask, planes, completes) for frame, close_up, mask in answers}
     members = _members(focus, list(traced.values()))
     found = parallel_map(lambda photo: (photo.frame, traced.get(photo.frame) or close_up_of(members, photo)), photos)
     return members, {frame: each for frame, each in found if (each.outline > 0.5).any()}
 
 
-def _corrected(close_up: CloseUp, mask: Array) -> CloseUp:
-    """Where the two differ by more than the leeway, the view has no say."""
+def _corrected(close_up: CloseUp, mask: Array, planes: list[Plane], completes: bool) -> CloseUp:
+    """The model moves the edge, takes off scraps of the table, and if it `completes` adds what the selection lacks.
+
+    Where the two differ otherwise, the view has no say: the model overlooks small parts, and knows no user's wishes.
+    """
     shown, depth = close_up.outline > 0.5, close_up.depth
     # The model's masks are too coarse for small holes. Those through which the scene lies well behind are kept.
     mask = mask & ~(ndimage.binary_fill_holes(shown) & ~shown & (depth > BEHIND * spread(depth, shown)))
-    leeway = max(LEAST_LEEWAY * close_up.zoom, LEEWAY * shown.sum() ** 0.5)
-    disputed = (mask & (signed_distance(shown) < -leeway)) | (shown & (signed_distance(mask) < -leeway))
+    leeway = LEEWAY * max(1.0, close_up.zoom)
+    disputed = shown & (signed_distance(mask) < -leeway)
+    for plane in planes if disputed.sum() < SCRAPS * shown.sum() else ():
+        disputed[disputed] = plane.heights(close_up.points_at(disputed)) > plane.tolerance
+    if not completes:
+        disputed |= mask & (signed_distance(shown) < -leeway)
     outline, unknown = (mask & ~disputed).astype(np.float32), close_up.unknown | disputed
     return replace(close_up, outline=outline, hidden=close_up.hidden & ~mask, unknown=unknown, traced=True)
 

@@ -2,16 +2,18 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from geosam3d.assets.alignment import Alignment
-from geosam3d.assets.close_ups import CloseUp, Focus
+from geosam3d.assets.close_ups import CloseUp, Focus, spread
 from geosam3d.assets.loss import Goal, add_priors
 from geosam3d.assets.support import Plane
 from geosam3d.core.arrays import Array
-from geosam3d.core.gaussians import Gaussians
+from geosam3d.core.gaussians import SH_DC, Gaussians
 from geosam3d.core.parallel import parallel_map
 from geosam3d.geometry.bounds import attached
+from geosam3d.geometry.neighbours import KDTree
 from geosam3d.recon.fit.adam import Adam, Rates
 from geosam3d.recon.fit.density import spatial_order, split
 from geosam3d.render import rasterize
@@ -21,6 +23,8 @@ from geosam3d.render.rasterize import BLUR
 ROUNDS = 10  # poses are refined, and Gaussians added and removed, between rounds
 COARSE_ROUNDS, GROWING_ROUNDS = 5, 6
 ALIGN_AFTER, PRUNE_AFTER = (1, 4), (0, 4)
+SEED_BEFORE = (0, 2)
+SEED_SPACING = 0.04  # of the side of a square with the outline's area
 COARSE_FROM = 15_000  # pixels of the object, from which the first rounds are at half size
 WORK = 60e6  # pixels of the object, summed over the steps
 MAX_VISITS = 12  # to each photo
@@ -45,7 +49,11 @@ def refit(focus: Focus, close_ups: list[CloseUp], planes: list[Plane]) -> tuple[
     budget = np.clip(max(np.quantile(areas, 0.8) / PIXELS_EACH, 1.3 * len(focus.alone)), *BUDGET)
     rng, device, sheen = np.random.default_rng(0), focus.device, min(1, len(goals) / MANY_VIEWS)
     order = np.concatenate([rng.permutation(len(goals)) for _ in range(steps // len(goals) + 1)])
+    traced = [half for half, each in zip(halves, close_ups, strict=True) if each.traced]
     for round_index in range(ROUNDS):
+        if round_index in SEED_BEFORE:
+            for goal in traced:
+                optimiser.replace_rows(*_seeded(optimiser.gaussians, goal, device))
         sized = halves if round_index < COARSE_ROUNDS else goals
         blur, strain = BLUR if sized is goals else BLUR / 2, np.zeros(len(optimiser.gaussians), np.float32)
         for step in range(steps * round_index // ROUNDS, steps * (round_index + 1) // ROUNDS):
@@ -76,6 +84,26 @@ def _start(alone: Gaussians) -> Gaussians:
     start = start[spatial_order(start.means)]
     sh = np.pad(start.sh, ((0, 0), (0, SH_TERMS - start.sh.shape[1]), (0, 0)))
     return replace(start, sh=sh, antialiased=False, extras=None)
+
+
+def _seeded(gaussians: Gaussians, goal: Goal, device: str) -> tuple[Gaussians, Array]:
+    """With more wherever the outline is empty, as deep as the nearest edge. Also returns a like old row for each."""
+    view, rows = rasterize(gaussians, goal.camera, device=device), np.arange(len(gaussians))
+    inside = goal.weights[1] > 0
+    spacing, solid = max(2, round(SEED_SPACING * inside.sum() ** 0.5)), view.alpha > 0.5
+    empty = cv2.erode((inside & ~solid & (goal.weights[0] == 255)).view(np.uint8), np.ones((3, 3), np.uint8))
+    y, x = spacing * np.argwhere(empty[::spacing, ::spacing]).T
+    if not (len(x) and solid.any()):
+        return gaussians, rows
+    depths = spread(view.depth, solid)[y, x]
+    seeds = Gaussians(
+        goal.camera.unproject(depths, np.column_stack([x, y]) + 0.5),
+        np.log(0.7 * spacing * depths / goal.camera.fx)[:, None].repeat(3, 1),
+        np.tile([1, 0, 0, 0], (len(x), 1)),
+        np.ones(len(x)),
+        (goal.colour[:, y, x].T[:, None] * (goal.white / 255) - 0.5) / SH_DC,
+    )
+    return Gaussians.concatenate([gaussians, seeds]), np.append(rows, KDTree(gaussians.means).query(seeds.means)[1])
 
 
 def _step(optimiser: Adam, goal: Goal, rates: Rates, device: str, blur: float) -> tuple[Array, Array]:
@@ -112,11 +140,11 @@ def _round_off(gaussians: Gaussians) -> None:
 
 
 def _useful(gaussians: Gaussians, goals: list[Goal], device: str) -> Array:
-    """The rows that have not faded, and that show mostly inside the outlines."""
+    """The rows that have not faded, and that do not show mostly outside the outlines."""
 
     def tally(goal: Goal) -> Array:
         return rasterize(gaussians, goal.camera, device=device).lift(goal.weights[1:].transpose(1, 2, 0))
 
     inside, outside = np.sum(parallel_map(tally, goals[:: 1 + len(goals) // 32]), axis=0).T
-    useful = (inside >= 2 * outside) & (gaussians.opacities > 0.03)
+    useful = (inside >= outside / 2) & (gaussians.opacities > 0.03)
     return np.flatnonzero(useful if useful.any() else ~useful)

@@ -19,7 +19,7 @@ from geosam3d.core.parallel import parallel_map
 from geosam3d.geometry.samples import evenly
 from geosam3d.objects.indexer import Indexer
 
-VERSION = 1  # changes with whatever changes a refit's result
+VERSION = 3  # changes with whatever changes a refit's result
 MIN_GAUSSIANS, MIN_PHOTOS = 10, 3
 TEXTURE_PHOTOS = 32
 
@@ -41,15 +41,15 @@ class Refitter:
             self._capture.store.note("The mask model cannot be loaded, so refitted objects keep their own outlines.")
         return outlining
 
-    def refit(self, focus: Focus, planes: Callable[[], list[Plane]]) -> Refit | None:
-        """None for an object that too few frames show."""
+    def refit(self, focus: Focus, planes: Callable[[], list[Plane]], completes: bool) -> Refit | None:
+        """None for an object that too few frames show. If it `completes`, the mask model may add missing parts."""
         if len(focus.alone) < MIN_GAUSSIANS:
             return None
         outlining = self._outlining
 
         def make() -> dict[str, Array]:
             photos = choose_photos(self._capture, focus, outlining.frames if outlining else [])
-            members, close_ups = outlined_close_ups(focus, photos, outlining)
+            members, close_ups = outlined_close_ups(focus, photos, outlining, planes(), completes)
             if len(close_ups) < MIN_PHOTOS:
                 return {"frames": np.empty(0, int)}
             gaussians, poses = refit(members, list(close_ups.values()), planes())
@@ -65,7 +65,8 @@ class Refitter:
                 raise ValueError("not an object of this scene")
             return Refit(gaussians, dict(zip(frames, poses, strict=True)))
 
-        key = VERSION, hashlib.sha256(np.packbits(focus.mask).tobytes()).hexdigest(), outlining and outlining.key
+        rows = hashlib.sha256(np.packbits(focus.mask).tobytes()).hexdigest()
+        key = VERSION, rows, completes, outlining and outlining.key
         return self._capture.store.cache.get("refit", key, make, read)
 
     def close_ups(self, focus: Focus, fitted: Refit) -> list[CloseUp]:

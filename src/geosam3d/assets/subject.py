@@ -30,7 +30,10 @@ class Subject:
         refitter: Refitter | None,
         device: str,
         views: int = VIEWS,
+        completes: bool = False,
     ) -> None:
+        """With `completes`, the refit may add parts that the mask lacks."""
+        self._completes = completes
         self.scene, self.mask, self.cameras, self.device = scene, mask, cameras, device
         self._scene_upright, self._refitter, self._views = upright, refitter, views
 
@@ -54,7 +57,7 @@ class Subject:
 
     @cached_property
     def _refit(self) -> Refit | None:
-        return self._refitter.refit(self.focus, lambda: self.planes) if self._refitter else None
+        return self._refitter.refit(self.focus, lambda: self.planes, self._completes) if self._refitter else None
 
     @property
     def gaussians(self) -> Gaussians:

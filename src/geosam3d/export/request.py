@@ -24,6 +24,7 @@ from geosam3d.export.kinds import ExportKind, Up
 from geosam3d.export.placement import Placement
 from geosam3d.geometry.bounds import corners
 from geosam3d.recon.capture import Capture
+from geosam3d.segment.checks import is_positive
 
 One = SelectionOrName
 Objects = One | Iterable[str] | Mapping[str, One] | None  # None: all that are saved
@@ -79,14 +80,18 @@ class SceneObjects:
 
     def subject(self, selection: One, trim: bool | None) -> Subject:
         fitted = self.capture.store.manifest.report is not None
-        bits = np.packbits(union(self.named(selection)).mask).tobytes()
-        return self._subject_of(bits, fitted if trim is None else trim)
+        whole, trim = union(self.named(selection)), fitted if trim is None else trim
+        # What an edit or a negative prompt took away must stay away.
+        completes = trim and bool(whole.prompts) and all(map(is_positive, whole.prompts))
+        return self._subject_of(np.packbits(whole.mask).tobytes(), trim, completes)
 
-    def _new_subject(self, bits: bytes, trim: bool) -> Subject:
+    def _new_subject(self, bits: bytes, trim: bool, completes: bool) -> Subject:
         capture = self.capture
         mask = np.unpackbits(np.frombuffer(bits, np.uint8), count=len(capture.gaussians)).astype(bool)
         refitter = self._refitter if trim else None
-        return Subject(capture.gaussians, mask, self.cameras, capture.upright, refitter, capture.device)
+        return Subject(
+            capture.gaussians, mask, self.cameras, capture.upright, refitter, capture.device, completes=completes
+        )
 
     def coverage(self, selection: One) -> Coverage | None:
         subject = self.subject(selection, False)
@@ -161,7 +166,10 @@ class Request:
     def parts(self) -> list[Gaussians]:
         """Each object's Gaussians, for one file. Those that several share go to the smallest, as in `label_rows`."""
         labels, scene = label_rows(self.named), self.capture.gaussians
-        parts = [each.edited(labels == label) for label, each in enumerate(self.named.values(), 1)]
+        parts = [
+            each if np.array_equal(each.mask, labels == label) else each.edited(labels == label)
+            for label, each in enumerate(self.named.values(), 1)
+        ]
         return [
             self.objects.subject(part, self.trim).gaussians if scene.finite[part.mask].any() else scene[:0]
             for part in parts
