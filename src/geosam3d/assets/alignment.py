@@ -16,7 +16,7 @@ from geosam3d.render import rasterize
 SAMPLES = 2000
 BLURS = 3, 1  # pixels: the first finds errors of several, and the last is exact
 OUTLIER = 0.1  # a difference in grey that counts half
-STIFFNESS = 0.03  # holds a pose that the picture says little about
+STIFFNESS = 0.1  # holds a pose that the picture says little about
 
 
 class Alignment:

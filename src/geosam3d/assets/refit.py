@@ -27,7 +27,7 @@ SEED_BEFORE = (0, 2)
 SEED_SPACING = 0.04  # of the side of a square with the outline's area
 COARSE_FROM = 15_000  # pixels of the object, from which the first rounds are at half size
 WORK = 60e6  # pixels of the object, summed over the steps
-MAX_VISITS = 12  # to each photo
+BASE_STEPS, VISITS = 450, 6  # steps for any object, and further ones for each photo, as far as that work allows
 STEPS = 300, 1200  # the least and the most
 PIXELS_EACH = 5  # of the object in its nearer views, to one Gaussian
 BUDGET = 2500, 30_000  # of Gaussians: the least and the most
@@ -44,10 +44,10 @@ def refit(focus: Focus, close_ups: list[CloseUp], planes: list[Plane]) -> tuple[
     goals = parallel_map(lambda each: Goal(each, planes, TRACED_TRUST if each.traced else trust), close_ups)
     areas = np.array([(each.outline > 0.5).sum() for each in close_ups])
     halves = [goal.halved() for goal in goals] if np.median(areas) > COARSE_FROM else goals
-    steps = int(np.clip(min(WORK / areas.mean(), MAX_VISITS * len(goals)), *STEPS))
+    steps = int(np.clip(min(WORK / areas.mean(), BASE_STEPS + VISITS * len(goals)), *STEPS))
     optimiser, alignment = Adam(_start(focus.alone)), Alignment(halves, focus.centre, focus.radius)
     budget = np.clip(max(np.quantile(areas, 0.8) / PIXELS_EACH, 1.3 * len(focus.alone)), *BUDGET)
-    rng, device, sheen = np.random.default_rng(0), focus.device, min(1, len(goals) / MANY_VIEWS)
+    rng, device, sheen = np.random.default_rng(0), focus.device, min(1, len(goals) / MANY_VIEWS) ** 0.5
     order = np.concatenate([rng.permutation(len(goals)) for _ in range(steps // len(goals) + 1)])
     traced = [half for half, each in zip(halves, close_ups, strict=True) if each.traced]
     for round_index in range(ROUNDS):

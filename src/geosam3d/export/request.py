@@ -19,12 +19,12 @@ from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.names import check_name
 from geosam3d.core.parallel import parallel_map
 from geosam3d.core.progress import Listener, Notice
+from geosam3d.core.prompts import Click, Scribble
 from geosam3d.core.selection import Selection, SelectionOrName
 from geosam3d.export.kinds import ExportKind, Up
 from geosam3d.export.placement import Placement
 from geosam3d.geometry.bounds import corners
 from geosam3d.recon.capture import Capture
-from geosam3d.segment.checks import is_positive
 
 One = SelectionOrName
 Objects = One | Iterable[str] | Mapping[str, One] | None  # None: all that are saved
@@ -82,7 +82,8 @@ class SceneObjects:
         fitted = self.capture.store.manifest.report is not None
         whole, trim = union(self.named(selection)), fitted if trim is None else trim
         # What an edit or a negative prompt took away must stay away.
-        completes = trim and bool(whole.prompts) and all(map(is_positive, whole.prompts))
+        excludes = any(isinstance(each, Click | Scribble) and not each.positive for each in whole.prompts)
+        completes = trim and bool(whole.prompts) and not excludes
         return self._subject_of(np.packbits(whole.mask).tobytes(), trim, completes)
 
     def _new_subject(self, bits: bytes, trim: bool, completes: bool) -> Subject:
