@@ -84,8 +84,8 @@ def test_the_refit_is_more_like_frames_that_it_never_read_and_is_kept(room, monk
 def test_the_refit_adds_a_missed_part_unless_it_was_taken_away(room, monkeypatch):
     monkeypatch.setattr("geosam3d.assets.refit.STEPS", (60, 60))
     can, camera = room.true["can"], room.scene.camera(26)
-    middle = camera.project(room.scene.gaussians.means[can.mask].mean(0))[0]
-    gap = np.linalg.norm(camera.project(room.scene.gaussians.means)[0] - middle, axis=1) < 13
+    middle = room.cameras[26].project(np.add(CAN_FOOT, (0, 0, 0.4 * CAN_HEIGHT)))[0]
+    gap = np.abs(room.in_metres(room.scene.gaussians.means)[:, 2] - TABLE_TOP - CAN_HEIGHT / 2) < 0.04
     edited, (x, y) = can.edited(can.mask & ~gap), middle.astype(int)
     missed = replace(edited, prompts=(gs.Click(26, x, y),))
     alphas = [rasterize(room.export.extract(each), camera).alpha[y, x] for each in (edited, missed)]

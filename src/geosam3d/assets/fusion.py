@@ -59,7 +59,8 @@ def fuse(subject: Subject) -> Volume:
     field = np.maximum(ndimage.gaussian_filter(field, 1.1), _outside_hull((points - corner) / voxel, shape) / BAND)
     if floor:  # the foot is dark and blurred, so it is carried straight down
         top = PAD + int(np.clip(2 * floor.tolerance / voxel, 1, max(1, (shape[2] - 2 * PAD) // 6)))
-        field[..., PAD:top] = np.minimum(field[..., PAD:top], field[..., top, None])
+        for each in (field, outlines):
+            each[..., PAD:top] = np.minimum(each[..., PAD:top], each[..., top, None])
         outlines[..., :PAD] = 1
     field = np.maximum(field, outlines).clip(-1, 1).astype(F)
     rays = [view.rays(origin, steps) for view in views]

@@ -78,7 +78,7 @@ def outlined_close_ups(
     """The object with the Gaussians that the model's outlines give it, and by frame the close-ups that show it."""
     answers = outlining.trace(focus, photos) if outlining else ()
     traced = {frame: _corrected(close_up, mask, planes, completes) for frame, close_up, mask in answers}
-    members = _members(focus, list(traced.values()))
+    members = _members(focus, list(traced.values()), completes)
     found = parallel_map(lambda photo: (photo.frame, traced.get(photo.frame) or close_up_of(members, photo)), photos)
     return members, {frame: each for frame, each in found if (each.outline > 0.5).any()}
 
@@ -101,8 +101,8 @@ def _corrected(close_up: CloseUp, mask: Array, planes: list[Plane], completes: b
     return replace(close_up, outline=outline, hidden=close_up.hidden & ~mask, unknown=unknown, traced=True)
 
 
-def _members(focus: Focus, traced: list[CloseUp]) -> Focus:
-    """Gaussians near the object join or leave it as the outlines say, where those say enough."""
+def _members(focus: Focus, traced: list[CloseUp], completes: bool) -> Focus:
+    """Where the outlines say enough, Gaussians leave the object, and if it `completes` those near it join."""
     scene = focus.scene
 
     def tally(close_up: CloseUp) -> Array:
@@ -115,7 +115,7 @@ def _members(focus: Focus, traced: list[CloseUp]) -> Focus:
     votes = np.array(parallel_map(tally, traced))
     inside, outside = votes.sum(0).T
     near = np.linalg.norm(scene.means - focus.centre, axis=1) < 1.3 * focus.radius
-    joins = near & (inside > 1.5 * outside) & ((votes[..., 0] > 0.1).sum(0) > 1)
+    joins = completes & near & (inside > 1.5 * outside) & ((votes[..., 0] > 0.1).sum(0) > 1)
     mask = joins | focus.mask & (outside < 3 * inside + 0.5)
     return Focus(scene, mask, focus.device) if mask.any() else focus
 
