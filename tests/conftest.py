@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 import geosam3d as gs
 
@@ -14,8 +15,11 @@ pytest_plugins = ["tests.demo_room"]
 @pytest.fixture(scope="session")
 def demo_scene_folder(tmp_path_factory):
     """A draft scene of the demo clip, for reading only. GEOSAM3D_TEST_SCENE names a folder that keeps it."""
-    folder = Path(os.environ.get("GEOSAM3D_TEST_SCENE") or tmp_path_factory.mktemp("demo") / "scene")
-    gs.reconstruct(gs.DEMO_CLIP, folder, preset="draft", hold_out=8)
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared  # one scene for all workers
+    folder = Path(os.environ.get("GEOSAM3D_TEST_SCENE") or shared / "demo" / "scene")
+    with FileLock(shared / "demo.lock"):
+        gs.reconstruct(gs.DEMO_CLIP, folder, preset="draft", hold_out=8)
     return folder
 
 
@@ -35,3 +39,11 @@ def cli():
         return subprocess.run(command, capture_output=True, encoding="utf-8", timeout=600, env=env, **options)
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def ordinary_priority():
+    """Run as root, the AV1 encoder leaves its caller at real-time priority, which would starve the other workers."""
+    yield
+    if hasattr(os, "sched_setscheduler") and os.sched_getscheduler(0) == os.SCHED_FIFO:
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
