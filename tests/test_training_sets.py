@@ -297,3 +297,12 @@ def test_the_overlay_tints_the_object_alone(room, tmp_path):
         frames = [frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)]
     change, chair = np.abs(frames[2].astype(int) - room.scene.picture(26)).max(-1), room.mask("chair", 26)
     assert len(frames) == 4 and change[chair].mean() > 30 and np.median(change[~chair]) < 6
+
+
+def test_bars_and_captions_are_neither_labelled_nor_taken_for_motion(room):
+    picture, chair = room.scene.picture(26), room.mask("chair", 26)
+    usable = np.ones(chair.shape, bool)
+    usable[int(np.nonzero(chair)[0].mean()) :] = False
+    tracer = Tracer(room.scene.gaussians, {"chair": room.true["chair"].mask}, "cpu", usable=lambda _: usable[::2, ::2])
+    trace = tracer.trace(Shot(26, picture * usable[..., None], room.scene.camera(26)))
+    assert trace.hidden == 0 and iou(trace.outlines[0].mask(640, 480), chair & usable) > 0.9

@@ -74,11 +74,20 @@ class Trace:
 
 
 class Tracer:
-    """`witnesses` gives a few frames that the scene was fitted to. It is called once something seems to move."""
+    """`witnesses` gives a few frames that the scene was fitted to. It is called once something seems to move.
+
+    `usable` gives a frame's mask of any size, false on bars, captions and all else that is not the scene.
+    """
 
     def __init__(
-        self, scene: Gaussians, masks: dict[str, Array], device: str, witnesses: Callable[[], Iterable[Shot]] = tuple
+        self,
+        scene: Gaussians,
+        masks: dict[str, Array],
+        device: str,
+        witnesses: Callable[[], Iterable[Shot]] = tuple,
+        usable: Callable[[int], Array | None] = lambda frame: None,
     ) -> None:
+        self._usable = usable
         self.names, self._scene, self._device, self._witnesses = list(masks), scene, device, witnesses
         self._members = np.stack(list(masks.values()))
         self.never_cut: set[str] = set()  # the changeable objects that seemed to be hidden in some frame
@@ -94,13 +103,18 @@ class Tracer:
         view, blends = self._blends(shot)
         if not blends:
             return Trace(view, [], 0)
-        refiner = Refiner(view, shot.picture)
+        usable = self._usable(shot.frame)
+        refiner = Refiner(view, shot.picture, usable)
+        if usable is not None:
+            usable = cv2.resize(usable.astype(np.uint8), shot.picture.shape[1::-1], interpolation=cv2.INTER_NEAREST) > 0
         occluders = cv2.resize(refiner.moving, shot.picture.shape[1::-1], interpolation=cv2.INTER_NEAREST).view(bool)
         outlines, hidden = [], 0.0
         for name, blend in blends.items():
             if not (found := refiner.mask(blend)):
                 continue
             (x0, y0, x1, y1), whole = found
+            if usable is not None:
+                whole = whole & usable[y0:y1, x0:x1]
             cut = whole & occluders[y0:y1, x0:x1]
             if cut.any() and name in self._changeable:
                 self.never_cut.add(name)
@@ -126,7 +140,7 @@ class Tracer:
         verdicts: dict[str, list[bool]] = {name: [] for name in self.names}
         for shot in self._witnesses():
             view, blends = self._blends(shot)
-            moving = moving_patches(view, shot.picture, thorough=True) > 0
+            moving = moving_patches(view, shot.picture, self._usable(shot.frame), thorough=True) > 0
             for name, blend in blends.items():
                 if (shown := blend > 0.5).any():
                     verdicts[name].append(moving[shown].mean() > MAX_HIDDEN)
@@ -155,6 +169,15 @@ def tracer_of(capture: Capture, named: Named) -> Tracer:
         cameras = capture.spread_cameras(WITNESSES)
         return (Shot(frame, picture, cameras[frame]) for frame, picture in capture.pictures(cameras))
 
+    def usable(frame: int) -> Array | None:
+        masks = capture.poses.usable
+        if frame in masks or not (masks and capture.footage):
+            return masks.get(frame)
+        own = capture.footage.mask(frame)
+        if own is not None or capture.poses.cut_out:  # another frame's outline of the subject would not fit
+            return own
+        return masks.get(min(capture.keyframes, key=lambda keyframe: abs(keyframe - frame)))
+
     objects = SceneObjects(capture)  # whose masks lack the distant crumbs that would stretch a box across the frame
     masks = {name: objects.subject(each, False).valid_mask for name, each in named.items()}
-    return Tracer(capture.gaussians, masks, capture.device, witnesses)
+    return Tracer(capture.gaussians, masks, capture.device, witnesses, usable)

@@ -37,7 +37,8 @@ Box = tuple[int, int, int, int]  # x0, y0, x1, y1; the last two are exclusive
 class Refiner:
     """For one photo, and the rendering of the scene from its camera, at any size."""
 
-    def __init__(self, view: Rendering, picture: Array) -> None:
+    def __init__(self, view: Rendering, picture: Array, usable: Array | None = None) -> None:
+        self._usable = usable
         self._picture, self._alpha = picture, np.maximum(view.alpha, 0.5)
         height, width = self._alpha.shape
         self._zoom = np.array(picture.shape[1::-1]) / (width, height)
@@ -51,13 +52,13 @@ class Refiner:
 
     def _moving(self, view: Rendering) -> Array:
         """A sliver of the scene that is merely rendered out of place is gone once the two are aligned."""
-        patches = moving_patches(view, self._picture, thorough=True)
+        patches = moving_patches(view, self._picture, self._usable, thorough=True)
         if not patches.any():
             return np.zeros(patches.shape, np.uint8)
         aligned = copy(view)
         aligned.planes = np.stack([_warped(plane, self._sources) for plane in view.planes])
         confirmed = np.bincount(patches.ravel()) > SLIVER * patches.size
-        confirmed[patches[moving_patches(aligned, self._picture, thorough=True) > 0]] = True
+        confirmed[patches[moving_patches(aligned, self._picture, self._usable, thorough=True) > 0]] = True
         confirmed[0] = False
         return cv2.dilate(confirmed[patches].view(np.uint8), np.ones((5, 5), np.uint8))  # patches are coarse
 

@@ -35,7 +35,7 @@ def moving_patches(view: Rendering, picture: Array, usable: Array | None = None,
     shown = cv2.merge([each / np.maximum(alpha, 0.5) for each in colour])
     photo = shrunk(cv2.resize(picture, view.alpha.shape[::-1])) / np.float32(255)
     kept = cv2.erode(shrunk(usable.astype(np.float32)), _WINDOW) > 0.99
-    ratios = ((photo[::4, ::4] + 0.02) / (shown[::4, ::4] + 0.02))[kept[::4, ::4]]
+    ratios = ((photo[::4, ::4] + 0.02) / (shown[::4, ::4] + 0.02))[(kept & (alpha > 0.5))[::4, ::4]]
     gain = np.median(ratios, axis=0) if len(ratios) else np.float32(1)
     shown = np.minimum(shown * gain, 1)
     low, high = 0.8 * cv2.erode(shown, _WINDOW), 1.25 * cv2.dilate(shown, _WINDOW)  # forgives a small shift
