@@ -40,14 +40,15 @@ class Painter:
         self._density = float(np.median(best[self._seen])) if self._seen.any() else 0.0
         weights = (quality / np.where(self._seen, best, 1)) ** FAVOUR
         self._weights = np.maximum(weights - 0.2, 0).astype(np.float32)
+        # A glossy thing is brighter from some sides. Each view is levelled to the mean of all, or seams would show.
+        samples = np.array([_sample(each, self._vertices) for each in close_ups])
+        mean = np.einsum("nv,nvc->vc", quality, samples) / np.maximum(quality.sum(0), 1e-30)[:, None]
+        self._gains = (self._weights @ mean + 1) / (np.einsum("nv,nvc->nc", self._weights, samples) + 1)
+        self._sums = np.einsum("nv,nc,nvc->vc", self._weights, self._gains, samples)
 
     def vertex_colours(self) -> Array:
         """(V, 3) uint8. What no view saw takes the colour of the nearest that was seen."""
-        sums = np.zeros((len(self._vertices), 3))
-        for close_up, weights in zip(self._close_ups, self._weights, strict=True):
-            rows = np.flatnonzero(weights)
-            sums[rows] += weights[rows, None] * _sample(close_up, self._vertices[rows])
-        colours, seen = sums / np.maximum(self._weights.sum(0), 1e-9)[:, None], self._seen
+        colours, seen = self._sums / np.maximum(self._weights.sum(0), 1e-9)[:, None], self._seen
         if seen.any() and not seen.all():
             sources = np.flatnonzero(seen)[:: 1 + int(seen.sum()) // 1000]
             nearest = KDTree(self._vertices[sources]).query(self._vertices[~seen], k=min(24, len(sources)))[1]
@@ -66,10 +67,10 @@ class Painter:
 
         points, total = blended(self._vertices, np.s_[:]), np.full(len(owners), 1e-3, np.float32)
         sums = total[:, None] * blended(self.vertex_colours().astype(np.float32), np.s_[:])
-        for close_up, weights in zip(self._close_ups, self._weights, strict=True):
+        for close_up, weights, gain in zip(self._close_ups, self._weights, self._gains, strict=True):
             rows = np.flatnonzero((weights[self._faces].max(1) > 0)[owners])
             weight = blended(weights, rows)
-            sums[rows] += weight[:, None] * _sample(close_up, points[rows])
+            sums[rows] += weight[:, None] * gain * _sample(close_up, points[rows])
             total[rows] += weight
         image = np.zeros((side, side, 3), np.uint8)
         image[charted] = np.clip(np.rint(sums / total[:, None]), 0, 255)
