@@ -22,6 +22,7 @@ MAX_SIDE, MAX_VOXELS = 144, 500_000
 BAND = 3.0  # voxels round the surface in which distances count
 PAD = 4  # voxels
 DISSENT = 6  # one view in this many must see past a voxel to carve it, since any one outline may be off
+ABOVE_FLOOR = 0.3  # radii
 COVER_ROUNDS = 3
 TOO_LITTLE = "Too little of the selection shows to make a mesh of it. Select a whole object that was filmed."
 
@@ -83,6 +84,11 @@ class _FusedView:
         self.weight = np.where(solid & jump, 0.1, 1).astype(F) * np.where(hidden, F(0.1), F(1))
         self.shown = solid & (close_up.outline > 0.5) if close_up else solid
         self.outside = -signed_distance(self.shown | solid & hidden)  # pixels
+        # Beside the object, a view says nothing of the space behind what it shows, such as a bowl under its soup.
+        self.reach = np.full(solid.shape, np.inf, F)
+        if close_up and subject.floor:  # the floor itself hides nothing of it
+            blocked = ~solid & (subject.floor.heights(close_up.points) > ABOVE_FLOOR * subject.focus.radius)
+            self.reach[blocked] = 1.01 * close_up.depth[blocked]
         sure = (solid & ~jump)[::2, ::2]
         self.points = camera.unproject(farthest[::2, ::2][sure], 2 * np.argwhere(sure)[:, ::-1] + 0.5)
         self.pixel = float(np.median(farthest[solid]) / camera.fx) if solid.any() else 0.0  # its width, in the scene
@@ -122,7 +128,7 @@ def _distances(
     for view in views + level:
         to_pixels = view.camera.matrix @ view.camera.cam_from_world[:3]
         projection = (to_pixels @ np.vstack([np.column_stack([*steps, origin]), [0, 0, 0, 1]])).astype(F)
-        maps = view.depth, view.weight, view.outside / F(view.camera.fx)
+        maps = view.depth, view.reach, view.weight, view.outside / F(view.camera.fx)
         band = F(BAND * np.linalg.norm(steps[0]))
         parallel_ranges(_integrate, int(shape[0]), projection, *maps, band, sums, weights, farthest)
     return sums / weights, ndimage.gaussian_filter(farthest[..., -1], 0.6)
@@ -134,6 +140,7 @@ def _integrate(
     stop: int,
     p: Array,
     depth: Array,
+    reach: Array,
     weight: Array,
     outside: Array,
     band: float,
@@ -150,12 +157,13 @@ def _integrate(
                 x = (p[0, 0] * i + p[0, 1] * j + p[0, 2] * k + p[0, 3]) / z
                 y = (p[1, 0] * i + p[1, 1] * j + p[1, 2] * k + p[1, 3]) / z
                 if z > 0 and 0 <= x < width and 0 <= y < height:
-                    distance = (depth[int(y), int(x)] - z) / band
+                    is_blocked = z > reach[int(y), int(x)] + band
+                    distance = -1.0 if is_blocked else (depth[int(y), int(x)] - z) / band
                     # Lying well behind a surface is weak evidence, but in every view it outvotes one wrong depth.
                     trust = weight[int(y), int(x)] * (1.0 if distance > -1 else 0.06)
                     sums[i, j, k] += trust * min(max(distance, -1.0), 1.0)
                     weights[i, j, k] += trust
-                    beside = min(outside[int(y), int(x)] * z / band, 1.0)
+                    beside = -1.0 if is_blocked else min(outside[int(y), int(x)] * z / band, 1.0)
                     for rank in range(farthest.shape[3]):
                         if beside > farthest[i, j, k, rank]:
                             farthest[i, j, k, rank], beside = beside, farthest[i, j, k, rank]
