@@ -208,3 +208,10 @@ def test_a_long_walk_is_measured_in_stretches_and_gets_more_work(room):
     preset = PRESETS["default"]
     assert preset.grown_to(20) == preset
     assert preset.grown_to(3 * preset.keyframes).gaussians == 3 * preset.gaussians
+
+
+def test_other_gaussians_are_drawn_as_the_frame_would_show_them(scene):
+    whole, again = scene.render(26), scene.render(26, scene.gaussians)
+    solid = rasterize(scene.gaussians, scene.camera(26)).alpha > 0.99
+    assert solid.mean() > 0.5 and np.abs(whole.astype(int) - again)[solid].max() <= 3
+    assert np.abs(scene.render(26, scene.gaussians[:0]) - 127.5).max() < 1

@@ -39,7 +39,7 @@ class Outlining:
         """None if the scene's mask model is not to be had."""
         try:
             outliner = indexer.outliner
-            return cls(outliner.key, outliner.model, list(indexer.cameras), indexer._embedding)
+            return cls(outliner.key, outliner.model, list(indexer.cameras), indexer.embedding)
         except GeoSamError:
             return None
 

@@ -49,7 +49,7 @@ class Indexer:
         self._device = device
         self._listener = listener
         self._cache = capture.store.cache
-        self._embedding = lru_cache(_EMBEDDINGS)(self._embed)
+        self.embedding = lru_cache(_EMBEDDINGS)(self._embed)
         self.names_key = model_key(self._siglip)
 
     @property
@@ -83,7 +83,7 @@ class Indexer:
 
     @cached_property
     def views(self) -> PromptViews:
-        return PromptViews(self.capture, list(self.cameras), self.survey, lambda: self.outliner.model, self._embedding)
+        return PromptViews(self.capture, list(self.cameras), self.survey, lambda: self.outliner.model, self.embedding)
 
     @cached_property
     def index(self) -> ObjectIndex:

@@ -27,6 +27,8 @@ from geosam3d.recon.sfm.result import camera_arrays, read_cameras
 from geosam3d.render import rasterize
 from geosam3d.render.picture import to_masks, to_picture
 
+MID_GREY = 0.5
+
 
 class Capture:
     """Each part is read when it is first needed."""
@@ -164,10 +166,11 @@ class Capture:
         view = rasterize(self.gaussians if gaussians is None else gaussians, camera, device=self.device)
         if self.store.manifest.report is None:
             return to_picture(view, background=self._backdrop)
-        # Gaps in the scene take the colours round them. Round other Gaussians, or a cut-out, there is nothing.
         gain = 1.0 if isinstance(frame, Camera) else self.gain(frame, camera)
-        background = None if gaussians is None and not self.poses.cut_out else 0
-        return self.without_bars(frame, to_picture(view, gain, background=background))
+        if gaussians is not None:  # dark things show on it as well as light ones, and it takes no exposure
+            return self.without_bars(frame, to_picture(view, gain, background=MID_GREY / gain))
+        # Gaps take the colours round them, but round a cut-out there is nothing.
+        return self.without_bars(frame, to_picture(view, gain, background=0 if self.poses.cut_out else None))
 
     def without_bars(self, frame: Frame, image: Array) -> Array:
         """A picture or a mask of a frame, at any size, with zeros where the frame has black bars."""

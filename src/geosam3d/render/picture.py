@@ -7,10 +7,10 @@ from geosam3d.core.arrays import Array
 from geosam3d.render.rasterize import Rendering
 
 
-def to_picture(view: Rendering, gain: Array | float = 1.0, background: float | None = None) -> Array:
+def to_picture(view: Rendering, gain: Array | float = 1.0, background: Array | float | None = None) -> Array:
     """(H, W, 3) uint8 over a grey `background`. With none, gaps take the colours round them."""
     colour, alpha = cv2.merge(list(view.planes[:3])), view.alpha
-    behind = _surroundings(colour, alpha) if background is None else np.float32(background)
+    behind = _surroundings(colour, alpha) if background is None else np.asarray(background, np.float32)
     colour += (1 - alpha)[..., None] * behind
     colour *= np.asarray(255 * gain, np.float32)
     return np.asarray(cv2.convertScaleAbs(colour))
