@@ -15,9 +15,9 @@ from geosam3d.core.parallel import parallel_map
 from geosam3d.geometry.bounds import attached
 from geosam3d.geometry.neighbours import KDTree
 from geosam3d.recon.fit.adam import Adam, Rates
-from geosam3d.recon.fit.density import spatial_order, split
+from geosam3d.recon.fit.density import spatial_order, split, strain_of
 from geosam3d.render import rasterize
-from geosam3d.render.project import DEPTH, REACH_X, REACH_Y
+from geosam3d.render.project import DEPTH
 from geosam3d.render.rasterize import BLUR
 
 ROUNDS = 10  # poses are refined, and Gaussians added and removed, between rounds
@@ -107,12 +107,12 @@ def _seeded(gaussians: Gaussians, goal: Goal, device: str) -> tuple[Gaussians, A
 
 
 def _step(optimiser: Adam, goal: Goal, rates: Rates, device: str, blur: float) -> tuple[Array, Array]:
-    """The rows in view, and how hard the picture pulls at each for its size."""
+    """The rows in view, and their strain."""
     view = rasterize(optimiser.gaussians, goal.camera, device=device, blur=blur)
     gradients = view.backward(goal.gradient(view.planes))
     add_priors(view, gradients)
     optimiser.step(gradients, view.splats[:, DEPTH] / np.float32(goal.camera.fx), rates)
-    return view.rows, np.hypot(*gradients.on_screen.T) * np.maximum(view.splats[:, REACH_X], view.splats[:, REACH_Y])
+    return view.rows, strain_of(view, gradients)
 
 
 def _rates(progress: float, sheen: float) -> Rates:

@@ -7,9 +7,16 @@ from geosam3d.core.arrays import Array
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.parallel import parallel_map
 from geosam3d.recon.stereo.depth import CONFIRMED, DepthMap
-from geosam3d.render import rasterize
+from geosam3d.render import Gradients, Rendering, rasterize
+from geosam3d.render.project import REACH_X, REACH_Y
 
 MARGIN = 0.02  # share of the depth by which a Gaussian may miss the surface
+
+
+def strain_of(view: Rendering, gradients: Gradients) -> Array:
+    """How hard the picture pulls at each Gaussian in view, for its size."""
+    pull = np.sqrt(gradients.on_screen[:, 0] ** 2 + gradients.on_screen[:, 1] ** 2)
+    return np.asarray(pull * np.maximum(view.splats[:, REACH_X], view.splats[:, REACH_Y]))
 
 
 def split(gaussians: Gaussians, rows: Array) -> tuple[Gaussians, Array]:

@@ -10,13 +10,13 @@ from geosam3d.core.gaussians import SH_DC, Gaussians
 from geosam3d.core.parallel import parallel_map
 from geosam3d.core.progress import Listener, Progress, Snapshot, Stage, silent
 from geosam3d.recon.fit.adam import Adam, Rates
-from geosam3d.recon.fit.density import grounded, spatial_order, split
+from geosam3d.recon.fit.density import grounded, spatial_order, split, strain_of
 from geosam3d.recon.fit.loss import Target
 from geosam3d.recon.keyframes import Keyframe
 from geosam3d.recon.quality import MOTION, share_in_motion
 from geosam3d.recon.stereo.depth import DepthMap
 from geosam3d.render import Rendering, rasterize
-from geosam3d.render.project import DEPTH, REACH_X, REACH_Y
+from geosam3d.render.project import DEPTH
 from geosam3d.render.rasterize import BLUR
 
 ROUNDS = 12  # Gaussians are added and removed between rounds
@@ -38,14 +38,13 @@ def train_step(
 ) -> tuple[Array, Array]:
     """Move the Gaussians towards one keyframe, `progress` of the way through a fit.
 
-    Returns the rows in view and their strain: how hard the picture pulls at each, for its size.
+    Returns the rows in view and their strain.
     """
     view = rasterize(optimiser.gaussians, target.camera, device=device, blur=blur)
     target.match_exposure(view.planes)
     gradients = target.gradients(view, depth_weight=3 * 0.1**progress)
     optimiser.step(gradients, view.splats[:, DEPTH] / np.float32(target.camera.fx), _rates(progress))
-    pull = np.sqrt(gradients.on_screen[:, 0] ** 2 + gradients.on_screen[:, 1] ** 2)
-    return view.rows, pull * np.maximum(view.splats[:, REACH_X], view.splats[:, REACH_Y])
+    return view.rows, strain_of(view, gradients)
 
 
 def fit_gaussians(
