@@ -27,6 +27,7 @@ STROKE_SPOTS = 12
 STROKE_GAP = 8  # between them, in pixels of a picture with `PIXELS` pixels
 ASKED_VIEWS = 2  # in which a click is put to the mask model
 NEAR_DEGREES = 10  # views within this angle of a click's are about equally good stand-ins for it
+CONTEXT = 0.1  # of a picture. Nearer its edge, the mask model sees too little round a click to tell part from whole
 KNOWN = 0.75  # the IoU with some candidate from which a reading brings nothing new
 TOUCHED = 0.1  # of a clicked pixel, for a track to be a candidate
 GOOD_FIT = 0.75  # the IoU of a box with some track's, under which the mask model is asked in the box's own frame
@@ -137,7 +138,8 @@ class Finder:
         for at in np.argsort(-clicks.quality.ravel(), kind="stable").tolist():
             if not any(table.overlap(each.rows, readings[at]) > KNOWN for each in candidates):
                 new = self.followed(table, int(clicks.masks.flat[at]), clicks)
-                if new and not any(_is_duplicate(table, new.rows, each.rows) for each in candidates):
+                is_clicked = new and spot.share(new.rows) > TOUCHED  # in another view, something may hide the spot
+                if new and is_clicked and not any(_is_duplicate(table, new.rows, each.rows) for each in candidates):
                     candidates.append(new)
         if not candidates:
             return NOTHING
@@ -159,13 +161,10 @@ class Finder:
         rays = np.array([camera.position - point for camera in [spot.camera, *self.views.cameras]])
         rays /= np.linalg.norm(rays, axis=1, keepdims=True) + 1e-30
         angles = np.degrees(np.arccos((rays[1:] @ rays[0]).clip(-1, 1)))
-        order = np.argsort(-shown / (angles + NEAR_DEGREES), kind="stable").tolist()
-        cameras = [(view, self.views.cameras[view]) for view in order if shown[view] > 0]
-        return [
-            (view, camera.project(point)[0] / (camera.width, camera.height))
-            for view, camera in cameras
-            if camera.sees(point)
-        ]
+        places = np.array([each.project(point)[0] / (each.width, each.height) for each in self.views.cameras])
+        margins = np.minimum(places, 1 - places).min(1) * [each.sees(point) for each in self.views.cameras]
+        merit = shown * np.minimum(margins / CONTEXT, 1) / (angles + NEAR_DEGREES)
+        return [(view, places[view]) for view in np.argsort(-merit, kind="stable").tolist() if merit[view] > 0]
 
     def _probe(self, spot: Spot) -> tuple[MaskTable, Clicks]:
         """The table with the model's readings of the spot, and those readings."""
