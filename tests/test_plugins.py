@@ -39,8 +39,8 @@ def test_the_example_operator_reuses_the_masks_and_the_index_and_gets_features(s
     )
     assert done.returncode == 0, done.stderr
     theirs = gs.Scene.open(scene.folder, operator=f"{EXAMPLES}:NeighbourVote")
-    assert (theirs.segment(MUG).mask == scene.load("mug").mask).all()
-    assert score(scene, scene.load("mug"), "mug") > 0.75 and (scene.load("mug").mask != ours.mask).any()
+    assert (theirs.segment(MUG).probability == scene.load("mug").probability).all()
+    assert score(scene, scene.load("mug"), "mug") > 0.75 and (scene.load("mug").probability != ours.probability).any()
     assert [cached(scene, kind) for kind in ("masks", "index", "features")] == [masks, indexes, 1]
     assert theirs.segmenter_key != scene.segmenter_key
     assert (gs.Scene.open(scene.folder).segment(MUG).mask == ours.mask).all()

@@ -212,6 +212,6 @@ def test_a_long_walk_is_measured_in_stretches_and_gets_more_work(room):
 
 def test_other_gaussians_are_drawn_as_the_frame_would_show_them(scene):
     whole, again = scene.render(26), scene.render(26, scene.gaussians)
-    solid = rasterize(scene.gaussians, scene.camera(26)).alpha > 0.99
-    assert solid.mean() > 0.5 and np.abs(whole.astype(int) - again)[solid].max() <= 3
+    gaps = 1 - rasterize(scene.gaussians, scene.camera(26)).alpha  # which show grey, and not the colours round them
+    assert np.median(gaps) < 0.05 and (np.abs(whole.astype(int) - again).max(-1) <= 1 + 255 * gaps).all()
     assert np.abs(scene.render(26, scene.gaussians[:0]) - 127.5).max() < 1

@@ -166,8 +166,12 @@ class Segmenter:
                 for at, each in enumerate(ranking.candidates)
                 if spot.is_met_by(each.rows) and INSIDE * pixels[each.rows].sum() < within(each.rows) < DUPLICATE * size
             ]
-            if parts:
-                return self._draft(Ranking([ranking.candidates[at] for at in parts], np.ones(len(parts))))
+            for first in range(len(parts)):  # what one view gave as a part may grow into the whole in the others
+                part = self._draft(
+                    Ranking([ranking.candidates[at] for at in parts[first:]], np.ones(len(parts) - first))
+                )
+                if within(part.rows) < DUPLICATE * size:
+                    return part
         if level == "group":
             things = index.objects.tolist()
             joined = [within(index.rows[at]) > 0.5 * min(size, pixels[index.rows[at]].sum()) for at in things]
