@@ -138,7 +138,8 @@ class Finder:
         for at in np.argsort(-clicks.quality.ravel(), kind="stable").tolist():
             if not any(table.overlap(each.rows, readings[at]) > KNOWN for each in candidates):
                 new = self.followed(table, int(clicks.masks.flat[at]), clicks)
-                is_clicked = new and spot.share(new.rows) > TOUCHED  # in another view, something may hide the spot
+                # In another view, something else may hide the spot. Any share will do, since glass hardly shows.
+                is_clicked = new and spot.share(new.rows) > 0
                 if new and is_clicked and not any(_is_duplicate(table, new.rows, each.rows) for each in candidates):
                     candidates.append(new)
         if not candidates:
