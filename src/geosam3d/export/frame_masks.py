@@ -22,7 +22,7 @@ from geosam3d.render import Rendering, rasterize
 from geosam3d.render.motion import moving_patches
 from geosam3d.render.shares import shares
 
-VIEW_PIXELS = 480 * 360  # finer detail comes from the photo
+VIEW_PIXELS = 560 * 420  # finer detail comes from the photo
 MAX_HIDDEN = 0.1  # of an object. Past this, what is left of its mask may well lie on the thing that hides it
 WITNESSES = 12  # frames
 CHANGEABLE = 2 / 3  # of the witnesses that show an object
