@@ -36,3 +36,10 @@ def write_scale(store: SceneStore, metres: float, units: float, overwrite: bool)
     scale = _Scale(metres_per_unit=metres / units, gaussians_key=store.manifest.gaussians_key)
     write_text(store.path(SCALE), scale.model_dump_json(indent=1))
     return scale.metres_per_unit
+
+
+def clear_scale(store: SceneStore) -> None:
+    try:
+        store.path(SCALE).unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot delete {store.path(SCALE)}: {error.strerror}. Check its permissions.") from error
