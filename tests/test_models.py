@@ -230,7 +230,7 @@ def test_no_network_gives_one_clear_error(tmp_path, monkeypatch):
             Sam2()
 
 
-def test_a_model_is_downloaded_once_and_without_telemetry(depth_folder, tmp_path):
+def test_a_model_is_downloaded_once_by_name_and_bytes_and_without_telemetry(depth_folder, tmp_path):
     agents = []
 
     class Hub(BaseHTTPRequestHandler):
@@ -247,15 +247,26 @@ def test_a_model_is_downloaded_once_and_without_telemetry(depth_folder, tmp_path
             self.do_HEAD()
             self.wfile.write(self.file.read_bytes())
 
-    code = "from geosam3d.models import DepthAnything; DepthAnything('someone/tiny', 'cpu')"
+    code = """
+from geosam3d.cli.progress import progress_bars
+from geosam3d.core.progress import reporting_waits
+from geosam3d.models import DepthAnything
+
+with progress_bars() as show, reporting_waits(lambda event: (show(event), print(event.done, event.total))):
+    DepthAnything("someone/tiny", "cpu")
+"""
     with HTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         home = str(tmp_path / "home")
         environment = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HUB_OFFLINE": "0"}
-        run_python(code, HF_HOME=home, HF_HUB_CACHE=home, **environment)
+        first = run_python(code, HF_HOME=home, HF_HUB_CACHE=home, **environment)
         first_requests = len(agents)
-        run_python(code, HF_HOME=home, HF_HUB_CACHE=home, **environment)
+        second = run_python(code, HF_HOME=home, HF_HUB_CACHE=home, **environment)
         server.shutdown()
+    size = sum((depth_folder / name).stat().st_size for name in ("config.json", "model.safetensors"))
+    done, totals = np.loadtxt(first.stdout.splitlines()).T
+    assert done[0] == 0 and done[-1] == size and (np.diff(done) >= 0).all() and (totals == size).all()
+    assert first.stderr == "Downloading Depth Anything (1 MB)\n" and second.stderr == second.stdout == ""
     assert len(agents) == first_requests > 0
     assert not any("torch" in agent for agent in agents)
 

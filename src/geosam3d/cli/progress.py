@@ -1,42 +1,52 @@
-"""The progress stream as bars on stderr."""
+"""The progress stream on stderr: bars in a terminal, and elsewhere one line a stage."""
 
+import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from rich import progress as bars
-from rich.console import Console
+from geosam3d.core.progress import Event, Listener, Notice, Progress, reporting_waits
 
-from geosam3d.core.progress import Event, Listener, Notice, Progress
+if TYPE_CHECKING:
+    from rich import progress as bars
 
 
 @contextmanager
 def progress_bars() -> Iterator[Listener]:
-    """A listener. Where stderr is not a terminal, it prints one line a stage."""
-    console, lock = Console(stderr=True, markup=False, highlight=False), threading.Lock()
-    columns = (
-        bars.TextColumn("{task.description}"),
-        bars.BarColumn(),
-        bars.TaskProgressColumn(),
-        bars.TimeElapsedColumn(),
-    )
-    display = bars.Progress(*columns, console=console, disable=not console.is_terminal, redirect_stdout=False)
-    tasks: dict[str, bars.TaskID] = {}
+    """A listener, which also hears of the block's downloads and compiling."""
+    with ExitStack() as stack:
+        display = _Display(stack)
+        with reporting_waits(display):
+            yield display
 
-    def listen(event: Event) -> None:
-        with lock:
+
+class _Display:
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack = stack
+        self._lock = threading.Lock()
+        self._tasks: dict[str, bars.TaskID] = {}
+
+    @cached_property
+    def _bars(self) -> "bars.Progress":
+        """Most commands have nothing to show, and are spared the import."""
+        from rich import progress as bars
+        from rich.console import Console
+
+        console = Console(stderr=True, markup=False, highlight=False)
+        title = bars.TextColumn("{task.description}", markup=False)
+        columns = title, bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeElapsedColumn()
+        display = bars.Progress(*columns, console=console, disable=not console.is_terminal, redirect_stdout=False)
+        return self._stack.enter_context(display) if console.is_terminal else display
+
+    def __call__(self, event: Event) -> None:
+        with self._lock:
             if isinstance(event, Notice):
-                console.print(f"Note: {event.message}", soft_wrap=True)
-            if not isinstance(event, Progress):
-                return
-            if event.stage not in tasks:
-                tasks[event.stage] = display.add_task(event.stage)
-                if not console.is_terminal:
-                    console.print(event.stage)
-            display.update(tasks[event.stage], completed=event.done, total=event.total)
-
-    if console.is_terminal:
-        with display:
-            yield listen
-    else:
-        yield listen
+                self._bars.console.print(f"Note: {event.message}", soft_wrap=True)
+            elif isinstance(event, Progress):
+                if event.title not in self._tasks:
+                    self._tasks[event.title] = self._bars.add_task(event.title)
+                    if self._bars.disable:
+                        print(event.title, file=sys.stderr)
+                self._bars.update(self._tasks[event.title], completed=event.done, total=event.total)

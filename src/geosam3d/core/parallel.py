@@ -9,10 +9,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import partial
+from contextvars import copy_context
 from typing import Any, TypeVar, cast
-
-import numba
 
 from geosam3d.core.threads import CORES
 
@@ -22,8 +20,6 @@ R = TypeVar("R")
 
 # Beyond this, per-thread buffers and hand-offs cost more than the extra cores give.
 WORKERS = max(1, min(int(os.environ.get("NUMBA_NUM_THREADS") or CORES), 16))
-# Everything but the promise of no NaN or infinity, which degenerate input breaks.
-_FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 _thread = threading.local()
 
 
@@ -40,16 +36,16 @@ if hasattr(os, "register_at_fork"):  # a forked child inherits the pool but none
 
 def kernel(function: F) -> F:
     """Compile a function to machine code that is cached on disk and runs without the GIL."""
-    compiled = partial(numba.njit, function, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
-    try:
-        return cast(F, compiled(cache=True))
-    except RuntimeError:  # Numba can write neither beside the source nor in the home folder
-        return cast(F, compiled())
+    from geosam3d.core.compiler import make_kernel  # what needs only the pool does without Numba
+
+    return cast(F, make_kernel(function))
 
 
 def inlined(function: F) -> F:
     """Compile a helper that is merged into the kernels that call it."""
-    return cast(F, numba.njit(forceinline=True, fastmath=_FAST_MATH, error_model="numpy")(function))
+    from geosam3d.core.compiler import make_inlined
+
+    return cast(F, make_inlined(function))
 
 
 def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
@@ -71,7 +67,7 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
             _thread.busy = was_busy
 
     helpers = 0 if getattr(_thread, "busy", False) else min(WORKERS, len(pending)) - 1
-    futures = [_pool.submit(work) for _ in range(helpers)]
+    futures = [_pool.submit(copy_context().run, work) for _ in range(helpers)]
     try:
         work()
     finally:

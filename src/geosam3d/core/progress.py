@@ -1,7 +1,9 @@
 """The one stream of events that every front end listens to."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -11,6 +13,8 @@ from geosam3d.core.gaussians import Gaussians
 class Stage(StrEnum):
     """Each is the text that front ends show."""
 
+    DOWNLOADING = "Downloading"  # in bytes
+    COMPILING = "Compiling for this machine, first run only"  # interrupts other stages, until `done` is `total`
     READING = "Reading photos"
     TRACKING = "Tracking"
     MAPPING = "Mapping"
@@ -36,6 +40,13 @@ class Progress:
     stage: str  # a `Stage`, except in the evaluation, whose stages are named after its scenes
     done: int
     total: int
+    subject: str = ""  # what is being downloaded
+
+    @property
+    def title(self) -> str:
+        """Such as "Tracking" or "Downloading SAM 2 (156 MB)"."""
+        size = f"({max(1, round(self.total / 1e6)):,} MB)" if self.stage == Stage.DOWNLOADING else ""
+        return " ".join(filter(None, (self.stage, self.subject, size)))
 
 
 @dataclass(frozen=True)
@@ -58,6 +69,23 @@ Listener = Callable[[Event], None]
 
 def silent(event: Event) -> None:
     """The listener that ignores everything."""
+
+
+_wait_listener: ContextVar[Listener] = ContextVar("wait_listener", default=silent)
+
+
+@contextmanager
+def reporting_waits(listener: Listener) -> Iterator[None]:
+    """In this block, `listener` hears of downloads and compiling, which start wherever something is first needed."""
+    token = _wait_listener.set(wait_listener() if listener is silent else listener)
+    try:
+        yield
+    finally:
+        _wait_listener.reset(token)
+
+
+def wait_listener() -> Listener:
+    return _wait_listener.get()
 
 
 def print_notices(event: Event) -> None:

@@ -11,11 +11,11 @@ import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import ModelError
+from geosam3d.core.progress import wait_listener
 
 _STORED_AS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_PROBE_SECONDS = 8
 
 
 class Weights(dict[str, Array]):
@@ -89,7 +89,8 @@ class Family:
         except (OSError, ValueError, TypeError) as error:
             raise ModelError(f"{path} cannot be read ({error}). Delete it and download it again.") from error
         if config.get("model_type") not in self.model_types:
-            raise ModelError(f"{source} is not {self.title}: its model type is {config.get('model_type')!r}.")
+            found, wanted = config.get("model_type"), " or ".join(map(repr, self.model_types))
+            raise ModelError(f"{source} is not {self.title} as it runs here: its type is {found!r}, not {wanted}.")
         return config
 
     def _cached(self, name: str) -> Path | None:
@@ -102,17 +103,16 @@ class Family:
         return Path(str(paths[0])).parent if all(isinstance(path, str) for path in paths) else None
 
     def _download(self, name: str) -> Path:
-        from huggingface_hub import constants, errors, get_hf_file_metadata, hf_hub_download, hf_hub_url
+        from huggingface_hub import constants, errors
+
+        from geosam3d.models.download import download
 
         # With telemetry on, the client describes this machine's software in every request.
         users_choice, constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_TELEMETRY, True
         try:
-            # Without a network this fails at once, where a download would keep retrying.
-            get_hf_file_metadata(hf_hub_url(name, CONFIG), timeout=_PROBE_SECONDS)
-            config = Path(hf_hub_download(name, CONFIG))
-            self._config(config, name)
-            for file in self.files:
-                hf_hub_download(name, file)
+            folder = download(name, [CONFIG], self.title, lambda _: None)  # first, so that a wrong model costs nothing
+            self._config(folder / CONFIG, name)
+            return download(name, self.files, self.title, wait_listener())
         except ModelError:
             raise
         except (errors.RepositoryNotFoundError, errors.RemoteEntryNotFoundError) as error:
@@ -128,4 +128,3 @@ class Family:
             ) from error
         finally:
             constants.HF_HUB_DISABLE_TELEMETRY = users_choice
-        return config.parent

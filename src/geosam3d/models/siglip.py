@@ -16,7 +16,7 @@ from geosam3d.models.runtime import Runtime
 from geosam3d.models.runtime.ops import Ops, Program, Tensor
 
 _TOKENIZER = "tokenizer.json"
-_FAMILY = Family("SigLIP 2 of a fixed resolution", ("siglip",), (CONFIG, WEIGHTS, _TOKENIZER))
+_FAMILY = Family("SigLIP 2", ("siglip",), (CONFIG, WEIGHTS, _TOKENIZER))
 # A config.json leaves out the values that are the base model's.
 _BASE = {"num_hidden_layers": 12, "num_attention_heads": 12, "image_size": 224, "patch_size": 16}
 _EPSILON = 1e-6

@@ -12,7 +12,7 @@ from geosam3d.core.arguments import as_path, check_listener, check_type
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
 from geosam3d.core.names import digest
-from geosam3d.core.progress import Listener, Notice, Progress, Stage, silent
+from geosam3d.core.progress import Listener, Notice, Progress, Stage, reporting_waits, silent
 from geosam3d.io.build_folder import LAST_STAGE, BuildFolder, is_built, open_build_folder, record_up
 from geosam3d.io.manifest import Manifest
 from geosam3d.io.source import Source, open_source
@@ -84,15 +84,16 @@ def reconstruct(
 
     # Footage is fitted in coordinates that do not depend on `up`, so there it is no part of the recipe.
     given_up = direction if found.splat or found.given else None
-    _build(found, folder, preset, hold_out, overwrite, given_up, device, check_models, depth_prior, listener)
-    if direction is not None and given_up is None:
-        record_up(folder, direction)
-    opened = Scene.open(
-        folder, device=device, sam=sam, mask_model=mask_model, operator=operator, remember=True, listener=listener
-    )
-    start = time.perf_counter()
-    opened.prepare()
-    restore_objects(opened, listener)
+    with reporting_waits(listener):
+        _build(found, folder, preset, hold_out, overwrite, given_up, device, check_models, depth_prior, listener)
+        if direction is not None and given_up is None:
+            record_up(folder, direction)
+        opened = Scene.open(
+            folder, device=device, sam=sam, mask_model=mask_model, operator=operator, remember=True, listener=listener
+        )
+        start = time.perf_counter()
+        opened.prepare()
+        restore_objects(opened, listener)
     opened.store.record_seconds(LAST_STAGE, time.perf_counter() - start)
     for note in [*(found.given.notes if found.given else ()), *(opened.report.warnings if opened.report else ())]:
         listener(Notice(note))
