@@ -13,7 +13,12 @@ import pytest
 from packaging.requirements import Requirement
 
 import geosam3d as gs
+from geosam3d import evaluate, features
+from geosam3d.core.extras import EXTRAS
+from geosam3d.models import DepthAnything, Runtime, device
+from geosam3d.propagate.operators import HeatGeodesic
 
+PROJECT = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
 OLD_SCENE = Path(__file__).parent / "data" / "scene-v1"
 THREAD_VARIABLES = ("OMP_", "NUMBA_", "MKL_", "OPENBLAS_", "GOMP_")
 
@@ -32,18 +37,75 @@ def command_without(*modules):
     ("system", "machine", "left_out"),
     [
         ("linux", "x86_64", set()),
-        ("linux", "aarch64", {"pycolmap", "openvino", "xatlas"}),
-        ("darwin", "arm64", {"pykdtree", "openvino"}),
-        ("darwin", "x86_64", {"pykdtree", "pycolmap", "torch"}),
+        ("linux", "aarch64", {"pycolmap", "xatlas"}),
+        ("darwin", "arm64", {"pykdtree"}),
+        ("darwin", "x86_64", {"pykdtree", "pycolmap"}),
         ("win32", "AMD64", set()),
     ],
 )
 def test_no_platform_is_asked_for_what_it_cannot_have(system, machine, left_out):
-    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
-    needs = [Requirement(line) for line in project["dependencies"]]
+    needs = [Requirement(line) for line in PROJECT["dependencies"]]
     platform = {"sys_platform": system, "platform_machine": machine, "python_version": "3.11"}
     asked = {each.name for each in needs if not each.marker or each.marker.evaluate(platform)}
     assert {each.name for each in needs} - asked == left_out
+
+
+def requirements_of(extra):
+    for each in map(Requirement, PROJECT["optional-dependencies"][extra]):
+        if each.name == PROJECT["name"]:
+            yield from (need for other in each.extras for need in requirements_of(other))
+        else:
+            yield each.name, each.specifier
+
+
+def test_the_errors_name_what_the_extras_install_and_a_plain_install_has_none_of_it():
+    plain = {Requirement(line).name for line in PROJECT["dependencies"]}
+    for extra, named in EXTRAS.items():
+        assert dict(requirements_of(extra)) == {each.name: each.specifier for each in map(Requirement, named)}
+        assert not plain & dict(requirements_of(extra)).keys()
+
+
+@pytest.fixture
+def plain_install(monkeypatch):
+    for name in ("torch", "transformers", "jinja2", "matplotlib"):
+        monkeypatch.setitem(sys.modules, name, None)
+
+
+@pytest.mark.parametrize(
+    ("use", "extra"),
+    [
+        (lambda folder: features.GaussianFeatureHead, "torch"),
+        (lambda folder: evaluate.evaluate, "evaluate"),
+        (lambda folder: DepthAnything(), "depth"),
+        (lambda folder: Runtime("cpu").load(None, None), "torch"),
+        (lambda folder: gs.reconstruct(gs.DEMO_CLIP, folder, device="cuda"), "torch"),
+        (lambda folder: gs.reconstruct(gs.DEMO_CLIP, folder, operator="feature-heat"), "torch"),
+        (lambda folder: gs.reconstruct(gs.DEMO_CLIP, folder, depth_prior=DepthAnything.DEFAULT), "depth"),
+    ],
+)
+def test_a_side_feature_gives_its_command_before_any_work(plain_install, tmp_path, use, extra):
+    with pytest.raises(gs.GeoSamError) as caught:
+        use(tmp_path / "new")
+    packages = " ".join(f'"{each}"' for each in EXTRAS[extra])
+    assert f"pip install {packages}" in str(caught.value) and f'pip install ".[{extra}]"' in str(caught.value)
+    assert not (tmp_path / "new").exists()
+
+
+def test_without_torch_a_gpu_is_pointed_out_and_the_cpu_works(plain_install, monkeypatch):
+    heard = []
+    monkeypatch.setattr(device, "_has_nvidia_driver", lambda: True)
+    device.note_idle_gpu(heard.append)
+    assert device.resolve_device("auto") == "cpu" and "NVIDIA GPU needs torch" in heard[0].message
+
+
+def test_without_torch_a_plug_in_runs_and_is_told_of_the_features(demo_scene_folder, plain_install):
+    class Mine(HeatGeodesic):
+        pass
+
+    heard = []
+    scene = gs.Scene.open(demo_scene_folder, operator=Mine(), listener=heard.append)
+    assert scene.inventory()
+    assert any("Mine gets features that are all alike" in getattr(each, "message", "") for each in heard)
 
 
 def test_without_pycolmap_a_video_is_refused_with_what_does_work(tmp_path):

@@ -24,7 +24,7 @@ from tests.tiny_depth_model import write_tiny_depth_model
 from tools.plain_models import PlainSam2, PlainSiglip
 
 GPU = resolve_device("auto")
-needs_openvino = pytest.mark.skipif(not find_spec("openvino"), reason="OpenVINO is installed on x86 only")
+needs_openvino = pytest.mark.skipif(not find_spec("openvino"), reason="OpenVINO has no wheel for this machine")
 RUNTIMES = [
     pytest.param(Runtime("cpu", openvino=True), id="openvino", marks=needs_openvino),
     pytest.param(Runtime("cpu", openvino=True, exact=True), id="openvino-float32", marks=needs_openvino),

@@ -10,7 +10,7 @@ from numba.core import event
 from geosam3d.core.progress import Progress, Stage, wait_listener
 
 # Everything but the promise of no NaN or infinity, which degenerate input breaks.
-_OPTIONS = {"fastmath": {"nsz", "arcp", "contract", "afn", "reassoc"}, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"fastmath": {"nsz", "arcp", "contract", "afn", "reassoc"}, "error_model": "numpy"}
 _kernels: set[Any] = set()
 
 

@@ -23,3 +23,7 @@ class PromptError(GeoSamError):
 
 class ModelError(GeoSamError):
     """A network's weights or its device are not available."""
+
+
+class MissingExtraError(ModelError, ImportError):
+    """A side feature's packages are not installed."""

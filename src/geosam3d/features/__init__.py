@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from geosam3d.core.extras import require
+
 if TYPE_CHECKING:
     from geosam3d.features.head import GaussianFeatureHead
     from geosam3d.features.train import TrainedFeatures, train_features
@@ -14,4 +16,5 @@ __all__ = ["GaussianFeatureHead", "TrainedFeatures", "train_features"]
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    require("torch", "The feature head")
     return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

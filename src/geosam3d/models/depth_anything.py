@@ -11,9 +11,10 @@ from PIL import Image
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import ModelError
+from geosam3d.core.extras import require
 from geosam3d.core.gpu import run_on
 from geosam3d.models.checkpoint import Family
-from geosam3d.models.device import has_torch, resolve_device
+from geosam3d.models.device import resolve_device
 from geosam3d.models.pixels import IMAGENET, normalised
 
 _FAMILY = Family("Depth Anything", ("depth_anything",))
@@ -26,8 +27,7 @@ class DepthAnything:
     DEFAULT = "depth-anything/Depth-Anything-V2-Small-hf"
 
     def __init__(self, source: str | Path = DEFAULT, device: str = "auto") -> None:
-        if not has_torch():
-            raise ModelError("The depth prior needs PyTorch, which has no build for this machine. Leave the prior out.")
+        require("depth", "The depth prior")
         self.device = resolve_device(device)
         self.checkpoint = _FAMILY.open(source)
 

@@ -2,10 +2,11 @@
 
 import ctypes
 import sys
-from importlib.util import find_spec
 
 from geosam3d.core.errors import ModelError
+from geosam3d.core.extras import lack_of, require
 from geosam3d.core.gpu import run_on
+from geosam3d.core.progress import Listener, Notice
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
 _NEEDS = {"cuda": "an NVIDIA GPU, its driver and a CUDA build of torch", "mps": "a Mac with Apple silicon"}
@@ -17,15 +18,17 @@ def resolve_device(name: str = "auto") -> str:
         raise ModelError(f"There is no device {name!r}. Choose one of {', '.join(DEVICES)}.")
     if name == "auto":
         # Asking torch costs its import, which a machine without a driver is spared.
-        name = "cuda" if sys.platform != "darwin" and _has_nvidia_driver() and _torch_finds("cuda") else "cpu"
-    elif name != "cpu" and not _torch_finds(name):
-        raise ModelError(f"The device {name} is not available: it needs {_NEEDS[name]}. Use the device cpu or auto.")
+        name = "cuda" if _has_nvidia_driver() and not lack_of("torch") and _torch_finds("cuda") else "cpu"
+    elif name != "cpu":
+        require("torch", f"The device {name}")
+        if not _torch_finds(name):
+            raise ModelError(f"The device {name} is not available: it needs {_NEEDS[name]}. Choose cpu or auto.")
     return run_on(name, _tried)
 
 
-def has_torch() -> bool:
-    """It has no build for Intel Macs."""
-    return find_spec("torch") is not None
+def note_idle_gpu(listener: Listener) -> None:
+    if _has_nvidia_driver() and (lack := lack_of("torch")):
+        listener(Notice(f"The work runs on the CPU. Using this machine's NVIDIA GPU {lack}"))
 
 
 def _tried(device: str) -> str:
@@ -38,6 +41,8 @@ def _tried(device: str) -> str:
 
 
 def _has_nvidia_driver() -> bool:
+    if sys.platform == "darwin":
+        return False
     try:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
@@ -46,8 +51,6 @@ def _has_nvidia_driver() -> bool:
 
 
 def _torch_finds(gpu: str) -> bool:
-    if not has_torch():
-        return False
     import torch
 
     return torch.cuda.is_available() if gpu == "cuda" else torch.backends.mps.is_available()

@@ -11,6 +11,7 @@ import numpy as np
 from geosam3d.core.arguments import as_path, check_listener, check_type
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
+from geosam3d.core.extras import require
 from geosam3d.core.names import digest
 from geosam3d.core.progress import Listener, Notice, Progress, Stage, reporting_waits, silent
 from geosam3d.io.build_folder import LAST_STAGE, BuildFolder, is_built, open_build_folder, record_up
@@ -19,8 +20,10 @@ from geosam3d.io.source import Source, open_source
 from geosam3d.io.splats import read_splat
 from geosam3d.io.store import gaussians_key
 from geosam3d.models import DepthAnything, MaskModel, resolve_device
+from geosam3d.models.device import note_idle_gpu
 from geosam3d.objects.outliner import model_key
 from geosam3d.propagate import Operator
+from geosam3d.propagate.operators import needs_features
 from geosam3d.recon.pipeline import fit_scene
 from geosam3d.recon.presets import preset_named
 from geosam3d.recon.result import Reconstruction
@@ -58,7 +61,8 @@ def reconstruct(
     again later, and nothing is rebuilt. `sam` and `depth_prior` are hub names or folders.
     `mask_model` and `operator` are as in `Scene.open`. The scene remembers them and `sam`.
     """
-    folder, device = as_path(scene, "The scene"), resolve_device(device)
+    folder = as_path(scene, "The scene")
+    asked_device, device = device, resolve_device(device)
     cameras, images = (None if path is None else as_path(path) for path in (cameras, images))
     listed = source if isinstance(source, list | tuple) else [source]
     found = open_source([as_path(each, "The source") for each in listed], cameras, images)
@@ -72,10 +76,14 @@ def reconstruct(
         raise InputError(f"hold_out={hold_out} leaves nothing to fit. Give 0 for none, or 2 or more.")
     direction = None if up is None else _direction(up)
     operator = given_operator(operator) if operator else None
+    if operator and needs_features(operator):
+        require("torch", "An operator with learned features")
 
     def check_models() -> None:
         """Missing weights and masks that do not fit fail now, not after a minute's work."""
         nonlocal mask_model
+        if asked_device == "auto":
+            note_idle_gpu(listener)
         note_dropped_choices(folder, {"mask_model": mask_model or sam, "operator": operator}, listener)
         outliner = given_outliner(sam, mask_model, device, lambda: _frame_sizes(found))
         model = outliner.model

@@ -10,13 +10,14 @@ import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import PromptError
+from geosam3d.core.extras import lack_of
 from geosam3d.core.prompts import Box, Click, Mask, Prompt, Scribble, Text
 from geosam3d.objects.index import DUPLICATE, INSIDE
 from geosam3d.objects.indexer import Indexer
 from geosam3d.objects.masks import LEAN
 from geosam3d.objects.visibility import PIXELS, lift_seen
-from geosam3d.propagate import HeatGeodesicKernel, Operator
-from geosam3d.propagate.operators import HeatGeodesic, prepared, reads_features
+from geosam3d.propagate import Cloud, HeatGeodesicKernel, Operator
+from geosam3d.propagate.operators import HeatGeodesic, needs_features, prepared, reads_features
 from geosam3d.segment.candidates import Finder, Ranking, Spot, boxed, named, stroke_points
 from geosam3d.segment.corrections import Corrector
 from geosam3d.segment.labels import Draft, Labeller
@@ -33,7 +34,7 @@ class Segmenter:
     def __init__(self, indexer: Indexer, operator: Operator) -> None:
         self._indexer = indexer
         self._scene = scene = indexer.capture
-        self._cloud = cloud = indexer.cloud if reads_features(operator) else indexer.plain_cloud
+        self._cloud = cloud = _cloud_for(operator, indexer)
         self.finder = finder = Finder(indexer.survey, indexer.index, indexer.views, indexer.scores)
         self.match = lru_cache(256)(self._match)
         self.labeller = Labeller(finder, prepared(operator, cloud))
@@ -180,3 +181,13 @@ class Segmenter:
             ]
             return reduce(or_, (Draft(self.labeller.probability(each), (each,)) for each in members), draft)
         return draft
+
+
+def _cloud_for(operator: Operator, indexer: Indexer) -> Cloud:
+    """Many plug-ins never look at the features, so they run without torch too."""
+    if not reads_features(operator):
+        return indexer.plain_cloud
+    if not needs_features(operator) and (lack := lack_of("torch")):
+        indexer.capture.store.note(f"{type(operator).__name__} gets features that are all alike. Learning them {lack}")
+        return indexer.plain_cloud
+    return indexer.cloud

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from typing import Self
 
 from geosam3d.core.arrays import Array
+from geosam3d.core.extras import require
 from geosam3d.core.gpu import run_on
 from geosam3d.models.checkpoint import Weights
 from geosam3d.models.device import resolve_device
@@ -39,6 +40,7 @@ class Runtime:
             from geosam3d.models.runtime.on_openvino import OpenVinoProgram
 
             return OpenVinoProgram(network, weights, self.exact, many)
+        require("torch", "A network that does not run on OpenVINO")
         from geosam3d.models.runtime.on_torch import TorchProgram
 
         return TorchProgram(network, weights, self.device, self.exact)

@@ -18,6 +18,7 @@ __all__ = [
     "OPERATORS",
     "FeatureHeat",
     "HeatGeodesic",
+    "needs_features",
     "prepared",
     "reads_features",
     "resolve_operator",
@@ -55,6 +56,11 @@ def resolve_operator(operator: str | Operator | None) -> Operator:
 def reads_features(operator: Operator) -> bool:
     """Learning them takes seconds. A plug-in is taken to read them."""
     return type(operator) not in (Votes, EuclideanKnn, ShortestPath, RandomWalker, GraphCut, PaperHeat, HeatGeodesic)
+
+
+def needs_features(operator: Operator) -> bool:
+    """Whether it is known to read them."""
+    return reads_features(operator) and type(operator) in map(type, OPERATORS.values())
 
 
 def prepared(operator: Operator, cloud: Cloud) -> Propagator:
