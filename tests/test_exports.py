@@ -274,7 +274,7 @@ def test_mesh_files_stand_on_the_origin_in_metres(measured, tmp_path):
     for name, record in (("a.glb", glb), ("a.obj", {"to_scene": json.loads(line.removeprefix("# to_scene: "))})):
         mesh = trimesh.load(tmp_path / name, force="mesh")
         mesh.vertices = to_scene(mesh.vertices, record)
-        assert KDTree(surface.vertices).query(mesh.vertices)[0].max() < 1e-4
+        assert KDTree(surface.vertices / measured.export.metres_per_unit).query(mesh.vertices)[0].max() < 1e-4
         points, rays = mesh.triangles_center, camera.position - mesh.triangles_center
         facing = (rays * mesh.face_normals).sum(1) > 0.6 * np.linalg.norm(rays, axis=1)
         colours = mesh.visual.material.to_color(mesh.visual.uv[mesh.faces[facing]].mean(1))[:, :3]
@@ -410,7 +410,47 @@ def test_one_length_puts_boxes_points_and_splats_in_metres(measured, tmp_path):
         local = (points - can["center"]) @ np.array(can["rotation"])
         np.testing.assert_allclose(np.quantile(np.abs(local), 0.98, axis=0), np.array(can["size"]) / 2, atol=0.01)
     kept = gs.read_splat(export.write("ply", "can", tmp_path / "kept.ply", metres=False))
-    assert np.array_equal(kept.means, export.extract("can").means)
+    assert np.array_equal(kept.means, export.extract("can", metres=False).means)
+
+
+def test_data_in_memory_is_in_the_files_units_and_still_fits_the_scene(measured, tmp_path):
+    scene, export, scale = measured.scene, measured.export, measured.export.metres_per_unit
+    can, filed = export.extract("can"), gs.read_splat(export.write("ply", "can", tmp_path / "can.ply"))
+    np.testing.assert_allclose(can.means, filed.means, atol=1e-6)
+    np.testing.assert_allclose(can.scales, filed.scales, rtol=1e-5)
+    rest = export.without("can", patch=False)
+    np.testing.assert_allclose(rest.means, scale * export.without("can", patch=False, metres=False).means, atol=1e-6)
+
+    plain = export.extract("can", metres=False)
+    assert abs(scale - 1) > 0.3
+    for metric in (can, gs.Gaussians.concatenate([can[:10], can[10:]])):
+        assert np.abs(scene.render(26, metric).astype(int) - scene.render(26, plain)).mean() < 0.01
+    assert iou(scene.render_depth(26, can) > 0, measured.mask("can", 26)) > 0.85
+
+    box, plain_box = export.box("can"), export.box("can", metres=False)
+    assert box.size[2] == pytest.approx(CAN_HEIGHT)
+    assert iou(scene.select(box).mask, scene.select(plain_box).mask) > 0.99
+    _, (shot, _) = export.masks("can", stride=26)
+    pixel = scene.camera(26).project(np.array(plain_box.center))[0]
+    np.testing.assert_allclose(shot.camera.project(np.array(box.center))[0], pixel, atol=1e-3)
+
+
+def test_depth_is_the_true_depth_in_scene_units(room):
+    depth, true = room.scene.render_depth(26), room.views[26].depth
+    assert depth.dtype == np.float32 and (depth > 0).mean() > 0.95
+    assert np.median(np.abs(room.metres * depth / true - 1)) < 0.02
+    assert not room.scene.render_depth(26, room.scene.gaussians[:0]).any()
+
+
+def test_the_connected_piece_is_the_largest_or_the_one_pointed_at(room):
+    scene, chair, can = room.scene, room.true["chair"], room.true["can"]
+    assert iou(scene.connected(chair | can).mask, chair.mask) > 0.95
+    y, x = np.argwhere(room.mask("can", 26)).mean(0)
+    for at in (gs.Click(26, x, y), np.median(scene.gaussians.means[can.mask], axis=0)):
+        assert iou(scene.connected(chair | can, at).mask, can.mask) > 0.95
+    assert not scene.connected(can - can).mask.any()
+    one = room.selection(np.arange(len(can.mask)) == 7)
+    assert np.array_equal(scene.connected(one, (0, 0, 0)).mask, one.mask)
 
 
 def test_two_clicks_give_the_scale_and_are_not_replaced_unasked(measured, cli):

@@ -40,7 +40,7 @@ def test_an_outline_is_the_same_alone_and_among_others(room):
 
 def test_pycolmap_reads_the_cameras(measured, tmp_path):
     folder = measured.export.write("colmap", None, tmp_path / "model", stride=13)
-    point = measured.export.box("can").center
+    point = measured.export.box("can", metres=False).center
     script = """if True:
         import json, sys, numpy, pycolmap
         model, point = pycolmap.Reconstruction(sys.argv[1]), numpy.array(json.loads(sys.argv[2]))

@@ -16,7 +16,7 @@ from geosam3d.export.kinds import KINDS as EXPORT_KINDS
 from geosam3d.io.splats import read_splat, write_splat
 
 if TYPE_CHECKING:
-    from geosam3d.scene import Item, Scene, reconstruct
+    from geosam3d.scene import Inventory, Item, Scene, reconstruct
 
 DEMO_CLIP = Path(__file__).parent / "demo" / "clip.mp4"
 
@@ -29,6 +29,7 @@ __all__ = [
     "Click",
     "Gaussians",
     "GeoSamError",
+    "Inventory",
     "Item",
     "Lasso",
     "Mask",
@@ -45,6 +46,10 @@ __all__ = [
     "reconstruct",
     "write_splat",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from geosam3d.cli import batch, evaluate, export, info, reconstruct, segment, serve
+from geosam3d.cli import batch, evaluate, export, frames, info, reconstruct, segment, serve
 from geosam3d.core.errors import GeoSamError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ for command in (
     reconstruct.demo,
     reconstruct.reconstruct,
     serve.app,
+    frames.frames,
     segment.segment,
     batch.batch,
     export.export,

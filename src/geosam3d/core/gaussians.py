@@ -1,5 +1,6 @@
 """A set of 3D Gaussians."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -27,6 +28,7 @@ class Gaussians:
     sh: Array  # (N, (degree + 1) ** 2, 3), spherical harmonic coefficients of RGB
     antialiased: bool = False  # trained with opacity that falls as the screen-space blur widens a Gaussian
     extras: Array | None = None  # (N,) records: a PLY's other properties, by name
+    metres_per_unit: float | None = None  # on an export in metres: what the scene's lengths were multiplied by
 
     def __post_init__(self) -> None:
         for name in COLUMNS:
@@ -39,6 +41,10 @@ class Gaussians:
         if self.extras is not None and (self.extras.shape != (count,) or not self.extras.dtype.names):
             raise ValueError(f"The extras of {count} Gaussians must be as many records, not {self.extras.shape}")
 
+    def __repr__(self) -> str:
+        units = ", in metres" if self.metres_per_unit else ""
+        return f"<{len(self):,} Gaussians with harmonics of degree {math.isqrt(self.sh.shape[1]) - 1}{units}>"
+
     def __len__(self) -> int:
         return len(self.means)
 
@@ -50,11 +56,27 @@ class Gaussians:
 
     @classmethod
     def concatenate(cls, parts: list[Self]) -> Self:
-        """The rows of all `parts`, anti-aliased if any is. Harmonics and extras that a part lacks are zero."""
+        """The rows of all `parts`: anti-aliased, or in metres, if any is. Missing harmonics and extras are zero."""
         terms = max(part.sh.shape[1] for part in parts)
         parts = [part._padded(terms) for part in parts]
         columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in COLUMNS}
-        return cls(**columns, antialiased=any(part.antialiased for part in parts), extras=_joined_extras(parts))
+        return cls(
+            **columns,
+            antialiased=any(part.antialiased for part in parts),
+            extras=_joined_extras(parts),
+            metres_per_unit=next((part.metres_per_unit for part in parts if part.metres_per_unit), None),
+        )
+
+    def rescaled(self, metres_per_unit: float | None) -> Self:
+        """In metres by that scale or, with None, back in the scene's units."""
+        if metres_per_unit == self.metres_per_unit:
+            return self
+        factor = (metres_per_unit or 1) / (self.metres_per_unit or 1)
+        with np.errstate(over="ignore"):  # an imported splat may hold any value
+            means = self.means * factor
+        return replace(
+            self, means=means, log_scales=self.log_scales + math.log(factor), metres_per_unit=metres_per_unit
+        )
 
     def _padded(self, terms: int) -> Self:
         missing = terms - self.sh.shape[1]

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import InitVar, dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -20,12 +21,30 @@ _COMBINE = "Load a saved object with scene.load(name), or give a selection"
 class Selection:
     """Combine selections with `|`, `&` and `-`, and invert one with `~`."""
 
-    probability: Array = field(repr=False)  # (N,) float32 in [0, 1]
-    scene_key: str = field(repr=False)  # identifies the Gaussians that the rows refer to
+    probability: Array  # (N,) float32 in [0, 1]
+    scene_key: str  # identifies the Gaussians that the rows refer to
     prompts: tuple[Prompt, ...] = ()
     confidence: float = 1.0  # in [0, 1]
     doubt: str | None = None  # the likely cause, where the confidence is low
     category: str | None = None  # as it was given, or the words that found it. None: it follows the object's name
+    # How its scene shows it in a notebook. `replace` passes this on, but it is no field, so it is never stored.
+    _to_html: InitVar[Callable[["Selection"], str] | None] = None
+
+    def __post_init__(self, _to_html: Callable[["Selection"], str] | None) -> None:
+        object.__setattr__(self, "_to_html", _to_html)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_to_html": None}
+
+    def __repr__(self) -> str:
+        category = f", category {self.category!r}" if self.category else ""
+        doubt = f". {self.doubt}" if self.doubt else ""
+        size = f"{self.mask.sum():,} of {self.mask.size:,} Gaussians"
+        return f"<Selection of {size}, confidence {self.confidence:.2f}{category}{doubt}>"
+
+    def _repr_html_(self) -> str | None:
+        to_html = vars(self)["_to_html"]
+        return to_html(self) if to_html else None
 
     def category_as(self, name: str) -> str:
         """Its class in a training set, as the object called `name`."""

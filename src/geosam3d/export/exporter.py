@@ -1,6 +1,7 @@
 """A scene's objects as files and pictures."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from importlib import import_module
 from numbers import Real
 from pathlib import Path
@@ -18,7 +19,7 @@ from geosam3d.core.progress import Listener, Notice, silent
 from geosam3d.core.prompts import Box3D
 from geosam3d.export.frame_masks import Outline, Shot, shots_of, tracer_of
 from geosam3d.export.kinds import FACES, KINDS, MIN_FACES, Trait, Up, kind_for
-from geosam3d.export.placement import FROM_Z_UP
+from geosam3d.export.placement import FROM_Z_UP, Placement
 from geosam3d.export.preview import SIDE, TURNTABLE_FRAMES, TURNTABLE_SIDE, preview, side_views
 from geosam3d.export.request import Listed, Objects, One, Request, SceneObjects, label_rows, named_in_each
 from geosam3d.export.splats import without
@@ -26,6 +27,7 @@ from geosam3d.export.staging import clear_leftovers, staged_file, staged_folder
 from geosam3d.export.targets import check_target
 from geosam3d.io.scale import read_scale, write_scale
 from geosam3d.objects.indexer import Indexer
+from geosam3d.segment.edits import MetricBox
 from geosam3d.segment.points import Point, point_of
 
 if TYPE_CHECKING:
@@ -43,7 +45,10 @@ class Exportable(Protocol):
 
 
 class Exporter:
-    """`write` makes every kind of file. The other methods return data, in the scene's own coordinates and units.
+    """`write` makes every kind of file. The other methods return the data itself, on the scene's own axes.
+
+    Once the scene has a known length, both are in metres. With `metres=False` they keep the scene's units, which are
+    those of `scene.camera`, `scene.gaussians` and `scene.render_depth`.
 
     Wherever `trim` is None, objects of a fitted scene are refitted and those of an imported splat are not.
     """
@@ -102,7 +107,7 @@ class Exporter:
         holds_objects = chosen.needs_objects(upright, up) or (Trait.INVENTORY in chosen.traits and are_given)
         named = named_in_each(scenes, objects) if holds_objects else [{}]
         is_spatial = Trait.SPATIAL in chosen.traits
-        scale = self.metres_per_unit if metres and is_spatial else None
+        scale = self._scale(metres and is_spatial)
         module, _, writer = chosen.writer.partition(".")
         with (staged_folder if chosen.folder else staged_file)(path, overwrite) as draft:
             request = Request(
@@ -128,25 +133,36 @@ class Exporter:
             listener(Notice(_ARBITRARY if metres else "The scale is the scene's own, which is arbitrary."))
         return path
 
-    def extract(self, selection: One, *, trim: bool | None = None) -> Gaussians:
-        """The object alone. It is refitted to the source frames; with `trim=False`, every value is the scene's."""
+    def extract(self, selection: One, *, trim: bool | None = None, metres: bool = True) -> Gaussians:
+        """The object alone. It is refitted to the source frames; with `trim=False`, it is the scene's own rows."""
         subject = self._objects.subject(selection, trim)
-        return subject.gaussians if subject.is_refitted else subject.scene[subject.mask]
+        alone = subject.gaussians if subject.is_refitted else subject.scene[subject.mask]
+        return alone.rescaled(self._scale(metres))
 
-    def without(self, objects: Objects, *, patch: bool = True, listener: Listener = silent) -> Gaussians:
+    def without(
+        self, objects: Objects, *, patch: bool = True, metres: bool = True, listener: Listener = silent
+    ) -> Gaussians:
         """The rest of the scene, then the patches. `listener` gets a notice for each hole that remains."""
-        return without(self._objects, self._objects.named(objects), patch, listener)
+        return without(self._objects, self._objects.named(objects), patch, listener).rescaled(self._scale(metres))
 
-    def mesh(self, selection: One, *, trim: bool | None = None, faces: int = FACES) -> "Trimesh":
+    def mesh(self, selection: One, *, trim: bool | None = None, faces: int = FACES, metres: bool = True) -> "Trimesh":
         """A closed surface with vertex colours."""
         from geosam3d.export.meshes import closed_mesh
 
         check_count(faces, "The number of faces", MIN_FACES)
-        return closed_mesh(self._objects.subject(selection, trim), faces)
+        mesh = closed_mesh(self._objects.subject(selection, trim), faces)
+        if scale := self._scale(metres):
+            mesh.apply_scale(scale)
+            mesh.units = "meters"
+        return mesh
 
-    def box(self, selection: One, *, trim: bool | None = None) -> Box3D:
+    def box(self, selection: One, *, trim: bool | None = None, metres: bool = True) -> Box3D:
         """The tightest box that stands upright on the object's floor. Its size is length, width and height."""
-        return self._objects.subject(selection, trim).box
+        box = self._objects.subject(selection, trim).box
+        if not (scale := self._scale(metres)):
+            return box
+        centre, size = (tuple(scale * each for each in lengths) for lengths in (box.center, box.size))
+        return MetricBox(centre, size, box.rotation, scale)
 
     def observed(self, selection: One) -> Coverage | None:
         """The share of its surface that the footage shows, and the side to film. None for a scene without footage."""
@@ -157,12 +173,14 @@ class Exporter:
         return label_rows(self._objects.named(objects))
 
     def masks(
-        self, objects: Objects = None, *, stride: int = 1, listener: Listener = silent
+        self, objects: Objects = None, *, stride: int = 1, metres: bool = True, listener: Listener = silent
     ) -> Iterator[tuple[Shot, list[Outline]]]:
         """Each frame that has a camera, with the objects that show in it. Their edges follow the photo's."""
         check_count(stride, "The stride", 1)
         tracer = tracer_of(self._capture, self._objects.named(objects))
-        return tracer.traced(shot for shot in shots_of(self._capture, stride, listener) if shot.camera)
+        traced = tracer.traced(shot for shot in shots_of(self._capture, stride, listener) if shot.camera)
+        placement = Placement(metres_per_unit=self._scale(metres))
+        return ((replace(shot, camera=placement.camera(shot.camera)), found) for shot, found in traced if shot.camera)
 
     def turntable(
         self, selection: One, frames: int = TURNTABLE_FRAMES, side: int = TURNTABLE_SIDE, *, trim: bool | None = None
@@ -186,9 +204,12 @@ class Exporter:
         """None until the user has given a known length."""
         return read_scale(self._capture.store)
 
+    def _scale(self, metres: bool) -> float | None:
+        return self.metres_per_unit if metres else None
+
     def set_height(self, selection: One, metres: float, *, overwrite: bool = False) -> float:
         """Keep in the scene that this object is `metres` high. Returns the metres in a scene unit."""
-        return write_scale(self._capture.store, metres, self.box(selection).size[2], overwrite)
+        return write_scale(self._capture.store, metres, self.box(selection, metres=False).size[2], overwrite)
 
     def set_distance(self, first: Point, second: Point, metres: float, *, overwrite: bool = False) -> float:
         """Keep in the scene that two clicks or (x, y, z) points are `metres` apart. Returns the metres in a unit."""

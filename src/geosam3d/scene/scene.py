@@ -1,6 +1,8 @@
 """A reconstructed scene."""
 
+import weakref
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,7 +13,7 @@ import numpy as np
 from geosam3d.core.arguments import as_path, check_count, check_listener, check_type
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
-from geosam3d.core.errors import PromptError
+from geosam3d.core.errors import GeoSamError, PromptError
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.names import as_category, check_category, check_name, digest
 from geosam3d.core.progress import Listener, silent
@@ -19,20 +21,27 @@ from geosam3d.core.prompts import Box3D, Frame, Lasso, Mask, Prompt, Text
 from geosam3d.core.report import QualityReport
 from geosam3d.core.selection import Selection, SelectionOrName
 from geosam3d.export.exporter import Exporter
+from geosam3d.export.frame_sheet import frame_sheet
 from geosam3d.geometry.bounds import oriented_box
+from geosam3d.geometry.samples import evenly
 from geosam3d.io.store import SceneStore
 from geosam3d.models import MaskModel, resolve_device
 from geosam3d.objects.indexer import Indexer
 from geosam3d.propagate import Operator
 from geosam3d.recon.capture import Capture
+from geosam3d.render import rasterize
 from geosam3d.render.device import render_device
 from geosam3d.scene.choices import Choices
-from geosam3d.scene.inventory import Item
+from geosam3d.scene.inventory import Inventory, Item
+from geosam3d.scene.notebook import figure, paragraph
 from geosam3d.segment.candidates import Candidate
 from geosam3d.segment.checks import check_prompts, check_region, check_text, is_positive
-from geosam3d.segment.edits import dilate, inside_region
+from geosam3d.segment.edits import connected_piece, dilate, inside_region
 from geosam3d.segment.labels import Draft, assess
+from geosam3d.segment.points import Point, point_of
 from geosam3d.segment.segmenter import Level, Segmenter
+
+SHOWN_FRAMES, SHOWN_SIDE = 3, 240  # in a notebook
 
 
 class Scene:
@@ -77,6 +86,21 @@ class Scene:
             choices.remember()
         choices.announce(listener)
         return cls(Indexer(capture, lambda: choices.outliner, siglip, device, listener), choices)
+
+    def __repr__(self) -> str:
+        scale = self.export.metres_per_unit
+        facts = [
+            f"{len(self.gaussians):,} Gaussians",
+            f"frames 0 to {self.frame_count - 1}",
+            f"one unit is {scale:.4g} m" if scale else "arbitrary scale",
+            f"objects {self.objects}",
+        ]
+        return f"<Scene '{self.folder}': {', '.join(facts)}>"
+
+    def _repr_html_(self) -> str:
+        frames = [self.keyframes[at] for at in evenly(len(self.keyframes), 2 * SHOWN_FRAMES + 1)[1::2]]
+        sheet = frame_sheet(((frame, self.render(frame)) for frame in frames or self.keyframes), SHOWN_FRAMES)
+        return figure(sheet, "\n".join([repr(self), *(self.report.warnings if self.report else ())]))
 
     @cached_property
     def segmenter(self) -> Segmenter:
@@ -136,9 +160,21 @@ class Scene:
         return self._capture.pictures(frames, max_pixels)
 
     def render(self, frame: Frame, gaussians: Gaussians | None = None) -> Array:
-        """(H, W, 3) uint8, with the frame's exposure and lens distortion: the scene, or else `gaussians`."""
-        check_type(gaussians, Gaussians | None, "`gaussians`", "Give Gaussians, such as scene.export.extract(mug).")
-        return self._capture.render(frame, gaussians=gaussians)
+        """(H, W, 3) uint8, with the frame's exposure and lens distortion: the scene, or else `gaussians`.
+
+        What `export` gave in metres lines up too. Other Gaussians, and a `Camera`, must be in the scene's units.
+        """
+        return self._capture.render(frame, gaussians=_in_scene_units(gaussians))
+
+    def render_depth(self, frame: Frame, gaussians: Gaussians | None = None) -> Array:
+        """(H, W) float32: the depth along the camera's z axis of what `render` shows, and 0 where it shows nothing.
+
+        It is in the scene's units, as `camera(frame).unproject` takes it. Multiply by `export.metres_per_unit` for
+        metres. Along an outline, it is a blend of the two sides' depths.
+        """
+        capture, given = self._capture, _in_scene_units(gaussians)
+        view = rasterize(self.gaussians if given is None else given, capture.camera(frame), device=capture.device)
+        return capture.without_bars(frame, np.where(view.alpha >= 0.5, view.depth, 0))
 
     def render_mask(self, selection: SelectionOrName, frame: Frame) -> Array:
         """(H, W) bool: where the selection shows, from the Gaussians alone."""
@@ -168,11 +204,11 @@ class Scene:
         matches = self.segmenter.match(text)
         return list(map(partial(self._candidate, words=text), matches.candidates, matches.beliefs.tolist()))
 
-    def inventory(self, *, names: bool = False, text: str | None = None) -> list[Item]:
+    def inventory(self, *, names: bool = False, text: str | None = None) -> Inventory:
         """All the objects, or those that `text` names, largest first. `names` adds a model's guess at each name."""
         if text is not None:
             check_text(text)
-        indexer, items = self.indexer, []
+        indexer, items = self.indexer, Inventory()
         if text is None:
             index = indexer.index
             found = [(self.segmenter.finder.indexed(track), index.support[track]) for track in index.objects.tolist()]
@@ -182,6 +218,7 @@ class Scene:
                 zip(matches.candidates, matches.beliefs, strict=True), key=lambda each: -each[0].cues["size"]
             )
         labels = indexer.labels() if names else {}
+        scale = self.export.metres_per_unit
         for candidate, belief in found:
             if (
                 candidate.track is not None
@@ -190,9 +227,8 @@ class Scene:
                 box = oriented_box(self.gaussians.means[selection.mask], self._capture.upright)
                 draw = partial(indexer.thumbnail, candidate.track)
                 match = None if text is None else float(belief)
-                items.append(
-                    Item(selection, np.array(box.center), np.array(box.size), labels.get(candidate.track), draw, match)
-                )
+                label = labels.get(candidate.track)
+                items.append(Item(selection, np.array(box.center), np.array(box.size), label, draw, match, scale))
         return items
 
     def distance(self, selection: SelectionOrName) -> Array:
@@ -204,11 +240,12 @@ class Scene:
     def select(self, region: Lasso | Box3D) -> Selection:
         """Exactly the Gaussians in `region`, to join to a selection or subtract from it."""
         check_region(region)
-        return Selection(inside_region(self._capture, region).astype(np.float32), self.store.manifest.gaussians_key)
+        inside = inside_region(self._capture, region).astype(np.float32)
+        return self._own(Selection(inside, self.store.manifest.gaussians_key))
 
     def grow(self, selection: SelectionOrName, steps: int = 1) -> Selection:
         """Add `steps` rings of neighbouring Gaussians."""
-        selection = self._capture.own(selection)
+        selection = self._own(selection)
         check_count(steps, "The number of steps", 0)
         return selection.edited(
             dilate(selection.probability, self._capture.nodes, self.indexer.plain_cloud.graph(), steps)
@@ -216,8 +253,14 @@ class Scene:
 
     def shrink(self, selection: SelectionOrName, steps: int = 1) -> Selection:
         """Take `steps` rings off, wherever the selection touches something else."""
-        selection = self._capture.own(selection)
+        selection = self._own(selection)
         return selection.edited((~self.grow(~selection, steps)).probability)
+
+    def connected(self, selection: SelectionOrName, at: Point | None = None) -> Selection:
+        """Keep one connected piece: the largest, or the one nearest to `at`, a click or a point of the scene."""
+        selection = self._own(selection)
+        point = None if at is None else point_of(self._capture, at)
+        return selection.edited(selection.probability * connected_piece(self.gaussians, selection.mask, point))
 
     @property
     def objects(self) -> list[str]:
@@ -240,7 +283,7 @@ class Scene:
         return self.store.category(name)
 
     def load(self, name: str) -> Selection:
-        return self._capture.own(self.store.load_object(name))
+        return self._own(self.store.load_object(name))
 
     def rename(self, name: str, new_name: str) -> None:
         """Give an object a name that no other has."""
@@ -266,4 +309,21 @@ class Scene:
         confidence, doubt = assess(draft, self.indexer.survey.table.pixels, masks, self.indexer.scores)
         probability = self._capture.nodes.spread(draft.probability)
         category = as_category(words or "") or None
-        return Selection(probability, self.store.manifest.gaussians_key, prompts, confidence, doubt, category)
+        key = self.store.manifest.gaussians_key
+        return self._own(Selection(probability, key, prompts, confidence, doubt, category))
+
+    def _own(self, selection: SelectionOrName) -> Selection:
+        """A selection of this scene, which can show itself without keeping the scene's models in memory."""
+        return replace(self._capture.own(selection), _to_html=partial(_selection_html, weakref.ref(self), self.folder))
+
+
+def _selection_html(opened: weakref.ref[Scene], folder: Path, selection: Selection) -> str:
+    with suppress(GeoSamError):  # it is empty, or its scene is gone
+        scene = opened() or Scene.open(folder)
+        return figure(scene.export.preview(selection, SHOWN_SIDE, trim=False), repr(selection))
+    return paragraph(repr(selection))
+
+
+def _in_scene_units(gaussians: Gaussians | None) -> Gaussians | None:
+    check_type(gaussians, Gaussians | None, "`gaussians`", "Give Gaussians, such as scene.export.extract(mug).")
+    return None if gaussians is None else gaussians.rescaled(None)

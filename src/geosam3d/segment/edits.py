@@ -1,13 +1,29 @@
 """Exact edits, which no model has a say in."""
 
+from dataclasses import dataclass
+
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import PromptError
+from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.prompts import Box3D, Lasso
+from geosam3d.geometry.neighbours import KDTree
 from geosam3d.geometry.nodes import Nodes
 from geosam3d.propagate import Graph
 from geosam3d.recon.capture import Capture
+
+NEIGHBOURS = 16
+REACH = 2.0  # standard deviations, within which a Gaussian touches another
+
+
+@dataclass(frozen=True, eq=False)
+class MetricBox(Box3D):
+    """A box in metres, which remembers the scale so that it still selects the same Gaussians."""
+
+    metres_per_unit: float = 1.0
 
 
 def inside_region(scene: Capture, region: Lasso | Box3D) -> Array:
@@ -18,6 +34,8 @@ def inside_region(scene: Capture, region: Lasso | Box3D) -> Array:
         rotation = np.eye(3) if region.rotation is None else np.asarray(region.rotation, float)
         if (centre.shape, size.shape, rotation.shape) != ((3,), (3,), (3, 3)) or not (size > 0).all():
             raise PromptError("A 3D box needs a centre (x, y, z), three sizes above zero, and any rotation as 3x3.")
+        if isinstance(region, MetricBox):
+            centre, size = centre / region.metres_per_unit, size / region.metres_per_unit
         return np.asarray((np.abs((means - centre) @ rotation) <= size / 2).all(1))
     corners = np.asarray(region.points, float)
     if corners.ndim != 2 or corners.shape[1] != 2 or len(corners) < 3 or not np.isfinite(corners).all():
@@ -38,3 +56,21 @@ def dilate(probability: Array, nodes: Nodes, graph: Graph, steps: int) -> Array:
     for _ in range(steps):
         grown = np.maximum(grown, grown[neighbours].max(1))
     return np.maximum(probability, nodes.spread(grown)) if steps else probability
+
+
+def connected_piece(scene: Gaussians, mask: Array, point: Array | None) -> Array:
+    """(N,) bool: of the pieces that `mask` falls into, the one nearest to `point`, or else the most opaque in all."""
+    rows, kept = np.flatnonzero(mask & scene.finite), np.zeros(len(scene), bool)
+    if not len(rows):
+        return kept
+    chosen = scene[rows]
+    tree, reach = KDTree(chosen.means), REACH * chosen.scales.max(1)
+    gaps, near = tree.query(chosen.means, NEIGHBOURS)
+    touches = gaps <= reach[:, None] + np.append(reach, 0)[near]
+    links = sparse.coo_array((np.ones(touches.sum(), bool), (touches.nonzero()[0], near[touches])), (len(rows),) * 2)
+    pieces = connected_components(links, directed=False)[1]
+    voters = np.arange(len(rows))
+    if point is not None:  # several vote, since the very nearest may be a speck
+        voters = tree.query(point[None], NEIGHBOURS)[1][0, : len(rows)]
+    kept[rows] = pieces == np.bincount(pieces[voters], chosen.opacities[voters]).argmax()
+    return kept
