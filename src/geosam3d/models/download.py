@@ -36,7 +36,7 @@ def download(name: str, files: Sequence[str], title: str, listener: Listener) ->
 def _hidden_bar(advance: Callable[[int], None], start: int, stop: int) -> type[tqdm]:
     class Bar(tqdm):
         def __init__(self, *args: Any, **options: Any) -> None:
-            super().__init__(*args, **options | {"disable": True})
+            super().__init__(*args, **options | {"disable": True})  # type: ignore[no-untyped-call]
 
         def update(self, n: float | None = 1) -> None:
             self.n += n or 0
