@@ -12,6 +12,7 @@ from geosam3d.core.parallel import parallel_map
 from geosam3d.geometry.samples import evenly
 from geosam3d.recon.capture import Capture
 from geosam3d.recon.sfm.frame_choice import blur_of
+from geosam3d.recon.usable import UsableMasks
 
 PHOTOS = 48, 160  # the least and the most, besides those that are asked for
 ALL_PIXELS = 8e6  # of an object's photos together, between those bounds
@@ -46,12 +47,12 @@ def choose_photos(capture: Capture, focus: Focus, wanted: list[int]) -> list[Pho
     crops = _crops(capture, focus, sorted({frame for group in groups for frame in group}))
     blur = {frame: blur_of(cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY)) for frame, (_, crop) in crops.items()}
     chosen = sorted({min(group, key=blur.__getitem__) for group in groups})
-    return parallel_map(lambda frame: _photo(capture, frame, *crops[frame]), chosen)
+    return _photos(capture, {frame: crops[frame] for frame in chosen})
 
 
 def read_photos(capture: Capture, focus: Focus, frames: list[int]) -> list[Photo]:
     """Of frames that show it."""
-    return [_photo(capture, frame, *crop) for frame, crop in _crops(capture, focus, frames).items()]
+    return _photos(capture, _crops(capture, focus, frames))
 
 
 def _typical_area(capture: Capture, focus: Focus, frames: list[int]) -> float:
@@ -93,7 +94,12 @@ def _crops(capture: Capture, focus: Focus, frames: list[int]) -> dict[int, tuple
     return crops
 
 
-def _photo(capture: Capture, frame: int, window: Camera, crop: Array) -> Photo:
+def _photos(capture: Capture, crops: dict[int, tuple[Camera, Array]]) -> list[Photo]:
+    masks = UsableMasks(capture.poses, capture.footage)
+    return parallel_map(lambda frame: _photo(capture, frame, *crops[frame], masks.at(frame)), crops)
+
+
+def _photo(capture: Capture, frame: int, window: Camera, crop: Array, mask: Array | None) -> Photo:
     full, camera = capture.camera(frame), window.resized(*crop.shape[1::-1])
     corner = np.array([full.cx - window.cx, full.cy - window.cy])
     span = np.array([corner, np.add(corner, (window.width, window.height))]) / (full.width, full.height)
@@ -103,9 +109,8 @@ def _photo(capture: Capture, frame: int, window: Camera, crop: Array) -> Photo:
         white = 1 / float(gain.min())
         crop = cv2.convertScaleAbs(crop / (white * gain))
     usable = np.ones(crop.shape[:2], bool)
-    if masks := capture.poses.usable:
-        nearest = masks[min(masks, key=lambda keyframe: abs(keyframe - frame))]
-        usable = cut(nearest.astype(np.float32), span, crop.shape[1::-1]) > 0.99
+    if mask is not None:
+        usable = cut(mask.astype(np.float32), span, crop.shape[1::-1]) > 0.99
     return Photo(frame, camera, span, camera.fx / full.within(FITTED_PIXELS).fx, crop, white, usable)
 
 

@@ -19,7 +19,7 @@ from geosam3d.core.parallel import parallel_map
 from geosam3d.geometry.samples import evenly
 from geosam3d.objects.indexer import Indexer
 
-VERSION = 6  # changes with whatever changes a refit's result
+VERSION = 7  # changes with whatever changes a refit's result
 MIN_GAUSSIANS, MIN_PHOTOS = 10, 3
 TEXTURE_PHOTOS = 32
 

@@ -18,6 +18,7 @@ from geosam3d.core.progress import Listener, Notice, Progress, Stage
 from geosam3d.export.refinement import Box, Refiner
 from geosam3d.export.request import Named, SceneObjects
 from geosam3d.recon.capture import Capture
+from geosam3d.recon.usable import UsableMasks
 from geosam3d.render import Rendering, rasterize
 from geosam3d.render.motion import moving_patches
 from geosam3d.render.shares import shares
@@ -169,15 +170,6 @@ def tracer_of(capture: Capture, named: Named) -> Tracer:
         cameras = capture.spread_cameras(WITNESSES)
         return (Shot(frame, picture, cameras[frame]) for frame, picture in capture.pictures(cameras))
 
-    def usable(frame: int) -> Array | None:
-        masks = capture.poses.usable
-        if frame in masks or not (masks and capture.footage):
-            return masks.get(frame)
-        own = capture.footage.mask(frame)
-        if own is not None or capture.poses.cut_out:  # another frame's outline of the subject would not fit
-            return own
-        return masks.get(min(capture.keyframes, key=lambda keyframe: abs(keyframe - frame)))
-
     objects = SceneObjects(capture)  # whose masks lack the distant crumbs that would stretch a box across the frame
     masks = {name: objects.subject(each, False).valid_mask for name, each in named.items()}
-    return Tracer(capture.gaussians, masks, capture.device, witnesses, usable)
+    return Tracer(capture.gaussians, masks, capture.device, witnesses, UsableMasks(capture.poses, capture.footage).at)
