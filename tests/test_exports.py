@@ -108,14 +108,17 @@ def test_alignment_finds_a_wrong_pose_and_leaves_the_object_in_place(room):
     assert worst_error() < 0.35 * before
 
 
-def test_a_scene_whose_mask_model_is_gone_is_still_refitted(room, monkeypatch):
+def test_a_scene_whose_mask_model_is_gone_is_still_refitted(room, monkeypatch, tmp_path):
     def refuse(*_):
         raise ModelError("The weights are gone.")
 
     monkeypatch.setattr("geosam3d.objects.outliner.Outliner.model", property(refuse))
     monkeypatch.setattr("geosam3d.assets.refit.STEPS", (40, 40))
-    events = []
-    mug = gs.Scene.open(room.scene.folder, listener=events.append).export.extract("mug")
+    events, heard = [], []
+    export = gs.Scene.open(room.scene.folder, listener=events.append).export
+    mug = gs.read_splat(export.write("ply", "mug", tmp_path / "mug.ply", listener=heard.append))
+    shares = [each.done / each.total for each in heard if getattr(each, "stage", None) == gs.Stage.FITTING]
+    assert shares == sorted(shares) and (shares[0], shares[-1]) == (0, 1)
     assert len(mug) > room.true["mug"].mask.sum() and "mask model cannot be loaded" in events[0].message
 
 
@@ -440,6 +443,14 @@ def test_depth_is_the_true_depth_in_scene_units(room):
     assert depth.dtype == np.float32 and (depth > 0).mean() > 0.95
     assert np.median(np.abs(room.metres * depth / true - 1)) < 0.02
     assert not room.scene.render_depth(26, room.scene.gaussians[:0]).any()
+
+
+def test_a_cleared_scale_puts_exports_back_in_scene_units(scene):
+    some = scene.select(gs.Lasso(26, [(150, 150), (300, 150), (300, 300)]))
+    scene.export.set_distance((0, 0, 0), (1, 0, 0), 2)
+    assert np.array_equal(scene.export.extract(some, trim=False).means, 2 * scene.gaussians.means[some.mask])
+    scene.export.clear_scale()
+    assert np.array_equal(scene.export.extract(some, trim=False).means, scene.gaussians.means[some.mask])
 
 
 def test_the_connected_piece_is_the_largest_or_the_one_pointed_at(room):

@@ -12,6 +12,7 @@ from geosam3d.assets.support import Plane
 from geosam3d.core.arrays import Array
 from geosam3d.core.gaussians import SH_DC, Gaussians
 from geosam3d.core.parallel import parallel_map
+from geosam3d.core.progress import Progress, Stage, wait_listener
 from geosam3d.geometry.bounds import attached
 from geosam3d.geometry.neighbours import KDTree
 from geosam3d.recon.fit.adam import Adam, Rates
@@ -51,6 +52,7 @@ def refit(focus: Focus, close_ups: list[CloseUp], planes: list[Plane]) -> tuple[
     order = np.concatenate([rng.permutation(len(goals)) for _ in range(steps // len(goals) + 1)])
     traced = [half for half, each in zip(halves, close_ups, strict=True) if each.traced]
     for round_index in range(ROUNDS):
+        _report(round_index)
         if round_index in SEED_BEFORE:
             for goal in traced:
                 optimiser.replace_rows(*_seeded(optimiser.gaussians, goal, device))
@@ -72,10 +74,16 @@ def refit(focus: Focus, close_ups: list[CloseUp], planes: list[Plane]) -> tuple[
         if round_index < GROWING_ROUNDS:
             growth = np.clip((budget / len(strain)) ** (1 / (GROWING_ROUNDS - round_index)) - 1, 0, 1)
             optimiser.replace_rows(*split(optimiser.gaussians, np.argsort(-strain)[: int(growth * len(strain))]))
+    _report(ROUNDS)
     _round_off(fitted := optimiser.gaussians)
     fitted = fitted[fitted.opacities >= min(0.02, fitted.opacities.max())]
     poses = np.array([goal.camera.cam_from_world for goal in goals])
     return fitted[attached(fitted.means, gap=0.15, share=0.004)], poses
+
+
+def _report(rounds_done: int) -> None:
+    """A refit starts wherever an export first needs it, as a download does."""
+    wait_listener()(Progress(Stage.FITTING, rounds_done, ROUNDS, "to the object"))
 
 
 def _start(alone: Gaussians) -> Gaussians:

@@ -29,7 +29,8 @@ class Work:
 
     def __init__(self, task: Task) -> None:
         self._task, self._result = task, task.blank_result()
-        self._outcome, self._stage = Outcome(result=self._result), ""
+        self._outcome = Outcome(result=self._result)
+        self._logged_stages: set[str] = set()
 
     def run(self) -> Outcome:
         task, result = self._task, self._result
@@ -102,9 +103,9 @@ class Work:
             self._outcome.worth_retrying = True
 
     def _log(self, event: gs.Progress | gs.Notice | gs.Snapshot) -> None:
-        if isinstance(event, gs.Progress) and event.stage != self._stage:
-            self._stage = event.stage
-            print(time.strftime("%H:%M:%S"), event.stage)
+        if isinstance(event, gs.Progress) and event.title not in self._logged_stages:
+            self._logged_stages.add(event.title)
+            print(time.strftime("%H:%M:%S"), event.title)
         elif isinstance(event, gs.Notice) and event.message not in self._result.notes:
             self._result.notes.append(event.message)
             print(f"Note: {event.message}")

@@ -15,7 +15,7 @@ from geosam3d.core.arguments import as_path, check_count, check_listener, check_
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
 from geosam3d.core.gaussians import Gaussians
-from geosam3d.core.progress import Listener, Notice, silent
+from geosam3d.core.progress import Listener, Notice, reporting_waits, silent
 from geosam3d.core.prompts import Box3D
 from geosam3d.export.frame_masks import Outline, Shot, shots_of, tracer_of
 from geosam3d.export.kinds import FACES, KINDS, MIN_FACES, Trait, Up, kind_for
@@ -25,7 +25,7 @@ from geosam3d.export.request import Listed, Objects, One, Request, SceneObjects,
 from geosam3d.export.splats import without
 from geosam3d.export.staging import clear_leftovers, staged_file, staged_folder
 from geosam3d.export.targets import check_target
-from geosam3d.io.scale import read_scale, write_scale
+from geosam3d.io.scale import clear_scale, read_scale, write_scale
 from geosam3d.objects.indexer import Indexer
 from geosam3d.segment.edits import MetricBox
 from geosam3d.segment.points import Point, point_of
@@ -109,7 +109,7 @@ class Exporter:
         is_spatial = Trait.SPATIAL in chosen.traits
         scale = self._scale(metres and is_spatial)
         module, _, writer = chosen.writer.partition(".")
-        with (staged_folder if chosen.folder else staged_file)(path, overwrite) as draft:
+        with (staged_folder if chosen.folder else staged_file)(path, overwrite) as draft, reporting_waits(listener):
             request = Request(
                 chosen,
                 draft,
@@ -215,6 +215,10 @@ class Exporter:
         """Keep in the scene that two clicks or (x, y, z) points are `metres` apart. Returns the metres in a unit."""
         units = float(np.linalg.norm(point_of(self._capture, first) - point_of(self._capture, second)))
         return write_scale(self._capture.store, metres, units, overwrite)
+
+    def clear_scale(self) -> None:
+        """Forget the known length, so that exports are in the scene's own units again."""
+        clear_scale(self._capture.store)
 
 
 def _check_amounts(role: str, *values: object) -> None:
