@@ -1,4 +1,8 @@
-"""How much of an object the footage shows, and which side it lacks."""
+"""How much of an object the footage shows, and which side it lacks.
+
+The share is that of the object's convex hull, without its underside, which some keyframe faces with nothing in the way.
+Under 0.9, a side to film is named.
+"""
 
 from dataclasses import dataclass
 

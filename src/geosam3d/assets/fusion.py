@@ -1,4 +1,9 @@
-"""The space that an object fills, from its rendered depth and its outlines."""
+"""The space that an object fills, from its rendered depth and its outlines.
+
+Depth is fused in a grid of up to 144 cells a side, and carved by the outlines. Every pixel inside an outline must meet
+the volume, which keeps thin parts, and pieces between which no view saw a gap are joined. Space that no view saw counts
+as solid, as far as the convex hull of what was seen. The underside is closed flat on the supporting plane.
+"""
 
 from dataclasses import dataclass
 

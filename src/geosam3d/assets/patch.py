@@ -1,4 +1,9 @@
-"""The scene without an object, with the hole in its floor, table or wall patched."""
+"""The scene without an object, with the hole in its floor, table or wall patched.
+
+Each plane that the object touches gets flat Gaussians where it was hidden. They take the commonest colour round the
+hole, and their grain from the best matching part of the plane. Unselected Gaussians inside the object or under the
+patch go too.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,9 @@
-"""Fitting an object alone to its photos, which gives it their detail and a clean edge."""
+"""Fitting an object alone to its photos, which gives it their detail and a clean edge.
+
+A scene spreads its Gaussians over everything, so an object cut from it is soft, and shows the haze that its
+surroundings hid. Here it is fitted to 48 to 160 source frames, the sharpest from each place, with each frame's pose
+refined on it. The object stays where the scene has it.
+"""
 
 from dataclasses import replace
 

@@ -1,4 +1,8 @@
-"""Colours for a mesh, from pictures of the object: at its vertices, or as a UV texture."""
+"""Colours for a mesh, from pictures of the object: at its vertices, or as a UV texture.
+
+Each part takes the frames that see it best, with about a texel to a pixel, up to 2048 a side. The colours hold the
+scene's lighting, so the material is matte.
+"""
 
 from dataclasses import dataclass
 

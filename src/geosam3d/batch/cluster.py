@@ -1,4 +1,13 @@
-"""Attempts as tasks on a Ray cluster."""
+"""Attempts as tasks on a Ray cluster.
+
+The batch is refused, with the machine's name, unless every machine that has a job's CPUs has the same release of
+geosam3d and the output folder at the same path. One such machine must be up at the start. A job reserves 4 CPUs unless
+told, or all of the largest machine's if that has fewer, and a GPU only with `device="cuda"`.
+
+The batch sets RAY_USAGE_STATS_ENABLED=0 for itself, but the cluster's reporting is settled when its head starts. Even
+with --disable-usage-stats, the head of Ray 2.61 asks the cloud metadata addresses where it runs. `tests/ray_head.py`
+starts one that does not, and that listens on loopback only.
+"""
 
 import os
 import socket

@@ -1,4 +1,9 @@
-"""From a manifest file to jobs. All that it says is checked here; the files that it names are left to the jobs."""
+"""From a manifest file to jobs. All that it says is checked here; the files that it names are left to the jobs.
+
+It is UTF-8 text. Paths are relative to it, and may keep the quotes of Windows' "Copy as path". A capture's key replaces
+the default's whole value. Two jobs may not share a folder, whatever the case of their letters. YAML's anchors and merge
+keys work.
+"""
 
 import json
 import re

@@ -1,4 +1,9 @@
-"""One training set from all the jobs that went well."""
+"""One training set from all the jobs that went well.
+
+It holds all the saved objects of the jobs' scenes, also those that were added by hand, and is written again only when
+they change. The stride is the smallest of the captures'. It is written on the machine that runs the batch, with all the
+scenes' Gaussians in memory.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -1,6 +1,9 @@
 """Rows of a spreadsheet that a misspelt source may have parted from their capture.
 
 Such a row becomes a job of its own, and its capture would go on as if the object had left the manifest.
+
+So a job that saved that row's object and now lacks it fails too, with nothing changed. And the job whose source is
+spelt most like it, if any is close and lacks that object, writes no export that all its objects share.
 """
 
 from difflib import SequenceMatcher

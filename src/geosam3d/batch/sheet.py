@@ -1,4 +1,9 @@
-"""A manifest as a spreadsheet saves it, with a row for each object."""
+"""A manifest as a spreadsheet saves it, with a row for each object.
+
+Commas, semicolons or tabs may part the cells, and titles above the header are skipped. A line break parts the prompts
+in a cell as a semicolon does, but a `text` cell is always one prompt. An unknown column is refused, since a misspelt
+`exclude` would otherwise give wrong labels.
+"""
 
 import csv
 import io

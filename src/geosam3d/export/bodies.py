@@ -1,4 +1,8 @@
-"""Objects as rigid bodies that rest where they stood, with the files that MJCF and URDF share."""
+"""Objects as rigid bodies that rest where they stood, with the files that MJCF and URDF share.
+
+Inertia is that of the mesh as a uniform solid. Each body is levelled, and a small gap or overlap to the ground or to
+the object under it is closed. One whose support was not exported gets a fixed slab to stand on.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -1,4 +1,19 @@
-"""Training data for 6-DoF pose estimation, in the layout of the BOP benchmark."""
+"""Training data for 6-DoF pose estimation, in the layout of the BOP benchmark.
+
+Each object is a model, numbered by its instance id, and each clip a BOP scene.
+
+- `models/obj_ID.ply`: the closed mesh, with Z up and the origin in the middle of its box. `models_info.json` beside it
+  has its size, diameter, name, category and `to_scene` matrix.
+- `SPLIT/CLIP/rgb` and `depth`: undistorted frames, and 16-bit depth, which is rendered from the model on an object and
+  from the Gaussians elsewhere.
+- `SPLIT/CLIP/mask_visib` and `mask`: the outline in the photo, and that together with the model's silhouette.
+- `SPLIT/CLIP/scene_camera.json`, `scene_gt.json` and `scene_gt_info.json`: cameras, poses and visible shares. Pixel
+  centres are whole numbers, as in OpenCV.
+- `camera.json`, `dataset_info.json` and `frames.json`: the first frame's lens, the units, and the index of frames.
+
+Lengths are millimetres once the scale is known, and else thousandths of a scene unit. If the first of several merged
+scenes has a known length, all need one.
+"""
 
 import zlib
 from dataclasses import dataclass, replace

@@ -1,4 +1,9 @@
-"""The cameras as a binary COLMAP model, with undistorted frames: what splat and NeRF trainers start from."""
+"""The cameras as a binary COLMAP model, with undistorted frames: what splat and NeRF trainers start from.
+
+It is `sparse/0/*.bin`, `images` and `transform.json`. Every frame that has a camera is undistorted to a PINHOLE whose
+principal point is the middle of the picture. The points are Gaussians' centres and have no tracks. So give gsplat's
+trainer `--data_factor 1`, and leave its depth loss off.
+"""
 
 import struct
 from functools import partial

@@ -1,4 +1,13 @@
-"""Training data for detection and segmentation: frames with PNG masks, COCO or YOLO."""
+"""Training data for detection and segmentation: frames with PNG masks, COCO or YOLO.
+
+PNG masks are palette indices, but over 254 instances take 16-bit grey, and smaller objects lie on top. COCO's file
+names are relative to `images/SPLIT`. In YOLO an object has one polygon, whose pieces and holes are joined by bridges of
+no width. Datumaro imports COCO as `coco_instances`, and of YOLO it reads only the boxes.
+
+`frames.json` has `classes`, `instances` with their confidence, the counts of what was `left_out`, and `frames`. A frame
+has its clip, split and files, and its objects in the order of YOLO's rows, each with `name`, `category`, `instance_id`
+and `box` (x0, y0, x1, y1, the last two exclusive).
+"""
 
 import zlib
 from collections.abc import Callable

@@ -1,4 +1,9 @@
-"""From the scene's coordinates to those of an export."""
+"""From the scene's coordinates to those of an export.
+
+A file records `to_scene`, the matrix back: in a comment of an OBJ or a point cloud, in the scene's `extras` of a mesh's
+GLB, in `boxes`, in `NAME.transform.json` beside an upright splat, and in a folder's `transform.json`. Without a known
+length, all but splats say that their units are `arbitrary`.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, Self

@@ -1,4 +1,9 @@
-"""Rigid bodies as MJCF, for MuJoCo, and as URDF."""
+"""Rigid bodies as MJCF, for MuJoCo, and as URDF.
+
+Beside `model.xml` or `model.urdf`, each object has a textured OBJ and up to 32 convex hulls, which leave a mug hollow.
+In URDF, several objects hang on floating joints, and each also has a file of its own. `transform.json` gives each
+body's name, mass, position and `to_scene`.
+"""
 
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent

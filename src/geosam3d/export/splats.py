@@ -1,4 +1,8 @@
-"""Objects as splats, the scene without them, and the scene with their labels."""
+"""Objects as splats, the scene without them, and the scene with their labels.
+
+A Gaussian that several objects share is written once. In a labelled splat, `label` is 0 for the rest, then come the
+objects that were given, then the rest of the inventory under a model's guesses. `NAME.ply.names.json` lists them.
+"""
 
 from contextlib import suppress
 from dataclasses import replace

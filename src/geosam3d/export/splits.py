@@ -1,4 +1,13 @@
-"""Which frames go into a training set, and which of them validate."""
+"""Which frames go into a training set, and which of them validate.
+
+A frame is blurred under 80% of the clip's median sharpness. It is a near duplicate if a sharper one lies within a turn
+of 1.4°, or a step of 2.5% of the scene's depth.
+
+Of several clips the last fifth, and at least one, is `val`, but clips that alone show a class are passed over where
+others can serve. Scenes of the same footage count as one clip. A lone clip gives a fifth of its frames, as one block of
+neighbouring viewpoints, and the nearest 10% to 25% are left out as a gap, also where the camera came by twice. Clips
+that share no class each give such a block.
+"""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,6 +1,10 @@
 """An export is written out of sight, and takes its place only if that still loses nothing.
 
 A hidden folder beside the target holds `new/NAME`, and during the swap `old/NAME`.
+
+If the export is killed, the next one there clears that folder, and puts the old export back if the swap was cut off.
+What was written at the target meanwhile is kept, and this export fails. What another program writes into the old folder
+during the swap is kept as `NAME-kept-*`.
 """
 
 import os

@@ -1,4 +1,11 @@
-"""Objects as numbers: labels, points and boxes."""
+"""Objects as numbers: labels, points and boxes.
+
+- labels (.npz): `labels`, one for each row of the scene's splat, and `names`. `names[labels]` is "" outside the
+  objects.
+- points (.ply): the Gaussians' centres, with colour and `label`, which is 1 for the first object.
+- boxes (.json): `units`, `up`, `to_scene`, and each object's `center`, `size` (length, width, height), `rotation`
+  (whose columns are those directions) and `corners`. The height counts from the plane that it stands on.
+"""
 
 import numpy as np
 

@@ -1,4 +1,10 @@
-"""Where an export may go: nowhere that holds anything but what an earlier export wrote, as its listing says."""
+"""Where an export may go: nowhere that holds anything but what an earlier export wrote, as its listing says.
+
+A folder's `.geosam3d-export.json` lists each file with a digest. Any other file, an edited one, a link or an empty
+subfolder gets the folder refused, even with `overwrite`. What file managers and trainers drop there, such as
+`Thumbs.db` or `train.cache`, is no obstacle, and goes with the export. A file's companions, such as `NAME.obj.mtl`, are
+replaced with it.
+"""
 
 import json
 import os

@@ -1,4 +1,15 @@
-"""What all layouts of training data share: classes and instances, the frames that are fit to use, and the splits."""
+"""What all layouts of training data share: classes and instances, the frames that are fit to use, and the splits.
+
+The classes are the objects' categories, in sorted order. Those that differ only in case, spacing or Unicode form are
+one. An instance's id counts from 1, holds in all frames, and is used by no other clip.
+
+When scenes are merged, a name takes the objects of that name or category, in any case, and each scene must have one.
+Every scene then adds its other objects of the same categories. With one scene, a notice names those left out.
+
+A frame is left out if something that moves hides over 10% of an object. Less is cut out of the mask, which is then
+marked `covered`. An object that never looks as it was fitted, such as a playing screen, is not checked, and a notice
+names it.
+"""
 
 import shutil
 from collections import Counter
