@@ -52,8 +52,11 @@ def preview(objects: SceneObjects, selection: Selection, side: int, trim: bool |
     sides, means = side_views(subject, 4, side), subject.gaussians.means[::10]
     prompted = (each.frame for each in selection.prompts if not isinstance(each, Text) and is_positive(each))
     frame = next(prompted, max(capture.keyframes, key=lambda at: capture.camera(at).sees(means).sum()))
-    context = tinted(capture.picture(frame), capture.render_mask(selection, frame))
-    width = round(side * context.shape[1] / context.shape[0])
+    camera = capture.camera(frame)
+    width = max(1, round(side * camera.width / camera.height))
+    pixels = 2 * side * width  # a little finer than it is shown, for a smooth outline
+    mask = capture.without_bars(frame, capture.render_mask(selection, camera.within(pixels)))
+    context = tinted(capture.picture(frame, pixels), mask)
     return np.hstack([cv2.resize(context, (width, side), interpolation=cv2.INTER_AREA), *sides])
 
 
@@ -101,7 +104,7 @@ def _framed(cameras: list[Camera], gaussians: Gaussians, centre: Array, radius: 
 
 def tinted(picture: Array, mask: Array) -> Array:
     """`picture` with everything outside `mask` dimmed and grey."""
-    return np.where(mask[..., None], picture, 0.4 * picture.mean(-1, keepdims=True) + 0.25 * picture).astype(np.uint8)
+    return np.where(mask[..., None], picture, cv2.transform(picture, 0.4 / 3 + 0.25 * np.eye(3)))
 
 
 def contact_sheet(thumbnails: dict[str, Array], columns: int = 6) -> Array:
@@ -131,4 +134,4 @@ def write_pictures(path: Path, pictures: list[Array]) -> None:
     first, *rest = images
     animation: dict[str, Any] = {"save_all": True, "append_images": rest, "duration": FRAME_MILLISECONDS, "loop": 0}
     with replacing(path) as draft:
-        first.save(draft, **(animation if rest else {"compress_level": 3}))
+        first.save(draft, **(animation if rest else {"compress_level": 1}))
