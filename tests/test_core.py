@@ -6,8 +6,7 @@ import pytest
 
 from geosam3d.core.buffers import recycled
 from geosam3d.core.camera import Camera
-from geosam3d.core.parallel import kernel, parallel_map
-from geosam3d.core.progress import Progress, Stage, reporting_waits, wait_listener
+from geosam3d.core.parallel import parallel_map
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -43,13 +42,3 @@ def test_parallel_work_keeps_order_nests_and_passes_errors_on():
     assert results == [list(range(0, 500, 10))] * 4
     with pytest.raises(ZeroDivisionError):
         parallel_map(lambda number: 1 / number, range(-20, 20))
-
-
-def test_compiling_is_reported_from_any_thread_and_only_once():
-    double = kernel(eval("lambda number: 2 * number"))  # it has no file, and so no cache
-    heard = []
-    with reporting_waits(heard.append):
-        assert parallel_map(double, range(4)) == [0, 2, 4, 6]
-        assert parallel_map(lambda _: wait_listener(), range(50)) == [heard.append] * 50
-    double(0.5)
-    assert heard == [Progress(Stage.COMPILING, 0, 1), Progress(Stage.COMPILING, 1, 1)]

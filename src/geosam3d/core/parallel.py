@@ -36,16 +36,16 @@ if hasattr(os, "register_at_fork"):  # a forked child inherits the pool but none
 
 def kernel(function: F) -> F:
     """Compile a function to machine code that is cached on disk and runs without the GIL."""
-    from geosam3d.core.compiler import make_kernel  # what needs only the pool does without Numba
+    from geosam3d.core.compiler import Kernel  # what needs only the pool does without Numba
 
-    return cast(F, make_kernel(function))
+    return cast(F, Kernel(function))
 
 
 def inlined(function: F) -> F:
     """Compile a helper that is merged into the kernels that call it."""
-    from geosam3d.core.compiler import make_inlined
+    from geosam3d.core.compiler import Inlined
 
-    return cast(F, make_inlined(function))
+    return cast(F, Inlined(function))
 
 
 def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:

@@ -30,6 +30,7 @@ from geosam3d.recon.result import Reconstruction
 from geosam3d.recon.splat_import.pipeline import import_splat
 from geosam3d.render.device import render_device
 from geosam3d.scene.choices import given_operator, given_outliner
+from geosam3d.scene.precompile import compiling_ahead
 from geosam3d.scene.rebuild import Predecessor, note_dropped_choices, restore_objects
 from geosam3d.scene.scene import Scene
 
@@ -92,7 +93,7 @@ def reconstruct(
 
     # Footage is fitted in coordinates that do not depend on `up`, so there it is no part of the recipe.
     given_up = direction if found.splat or found.given else None
-    with reporting_waits(listener):
+    with reporting_waits(listener), compiling_ahead():
         _build(found, folder, preset, hold_out, overwrite, given_up, device, check_models, depth_prior, listener)
         if direction is not None and given_up is None:
             record_up(folder, direction)
