@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -10,6 +8,7 @@ from typer.testing import CliRunner
 
 import geosam3d as gs
 from geosam3d.cli import app
+from geosam3d.cli.info import describe
 from geosam3d.scene.inventory import Item
 
 
@@ -20,12 +19,17 @@ def refused(result, message):
     assert not result.stdout
 
 
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "geosam3d", "--help"]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
+def with_imports(cli, *arguments):
+    """A command's result, and the modules that it loaded."""
+    result = cli(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert result.returncode == 0, result.stderr[-2000:]
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"torch", "numba"}
+    return result, imported
+
+
+def test_help_imports_nothing_heavy(cli):
+    assert not with_imports(cli, "--help")[1] & {"torch", "numba"}
 
 
 def test_every_command_takes_the_device():
@@ -41,8 +45,8 @@ def test_segment_refuses_an_output_that_it_would_not_write(cli, scene, tmp_path)
 
 def test_segment_export_info_and_inventory(cli, scene, tmp_path):
     prompts = "--click", "26:352,235", "--exclude", "26:195,235"
-    made = cli("segment", scene.folder, "--name", "[red] mug", "--category", "cup", *prompts)
-    assert made.returncode == 0, made.stderr
+    made, imported = with_imports(cli, "segment", scene.folder, "--name", "[red] mug", "--category", "cup", *prompts)
+    assert not imported & {"torch", "scipy.optimize", "huggingface_hub.file_download", "geosam3d.recon.poses"}
     assert np.asarray(Image.open(made.stdout.split("Preview: ")[1].strip())).std() > 10
     count = scene.load("[red] mug").mask.sum()
     refused(cli("segment", scene.folder, "--name", "[red] mug", "--click", "26:195,235"), "already has")
@@ -54,9 +58,14 @@ def test_segment_export_info_and_inventory(cli, scene, tmp_path):
     info = json.loads(cli("info", scene.folder, "--json").stdout)
     assert [(each["name"], each["gaussians"]) for each in info["objects"]] == [("[red] mug", count)]
     assert set(info["seconds"]) == {"poses", "depth", "fitting", "objects"}
-    observed, shown = scene.export.observed("[red] mug"), cli("info", scene.folder).stdout
+    result, imported = with_imports(cli, "info", scene.folder)
+    assert not imported & {"numba", "scipy"}  # the coverage is known by now
+    observed, shown = scene.export.observed("[red] mug"), result.stdout
     assert [(each["observed"], each["side_to_film"]) for each in info["objects"]] == [(observed.share, observed.side)]
     assert "48 of 48" in shown and f"category cup. {observed}" in shown
+
+    scene.save("[red] mug", scene.segment(gs.Click(26, 195, 235)), category="cup", overwrite=True)
+    assert str(observed) != str(scene.export.observed("[red] mug")) in describe(scene.folder)
 
     items = json.loads(cli("inventory", scene.folder, "--json", "--save", "thing", "-o", tmp_path / "all.png").stdout)
     assert len(scene.objects) == len(items) + 1 > 6

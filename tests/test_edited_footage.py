@@ -13,7 +13,6 @@ from geosam3d.core.errors import CaptureError
 from geosam3d.core.progress import silent
 from geosam3d.io.footage import open_footage
 from geosam3d.io.source import open_source
-from geosam3d.recon import capture
 from geosam3d.recon.poses import Poses, estimate_poses
 from geosam3d.recon.sfm.bars import find_windows
 from geosam3d.recon.sfm.given_poses import adopt_poses
@@ -74,7 +73,7 @@ def test_clips_and_photos_with_bars_and_a_caption_make_one_scene(frames, tmp_pat
 
     with pytest.raises(CaptureError, match="Frame 21 has no camera"):
         scene.camera(21)
-    monkeypatch.setattr(capture, "FrameLocator", None)  # so it is not tried again
+    monkeypatch.setattr("geosam3d.recon.poses.FrameLocator", None)  # so it is not tried again
     with pytest.raises(CaptureError, match="Frame 21 has no camera"):
         gs.Scene.open(tmp_path / "scene").camera(21)
 

@@ -15,6 +15,7 @@ from packaging.requirements import Requirement
 import geosam3d as gs
 from geosam3d import evaluate, features
 from geosam3d.core.extras import EXTRAS
+from geosam3d.core.threads import usable_cores
 from geosam3d.models import DepthAnything, Runtime, device
 from geosam3d.propagate.operators import HeatGeodesic
 
@@ -141,17 +142,17 @@ def test_info_runs_where_no_kernel_can_be_cached(tmp_path):
         (folder / "__pycache__").touch()
     (tmp_path / "home").touch()
     home = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "LOCALAPPDATA"), str(tmp_path / "home"))
-    done = python(command_without(), "info", OLD_SCENE, "--json", cwd=tmp_path, **home)
+    scene = shutil.copytree(OLD_SCENE, tmp_path / "scene")
+    done = python(command_without(), "info", scene, "--json", cwd=tmp_path, **home)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["objects"]
 
 
 IN_A_CONTAINER = """
-import builtins, io, os
+from pathlib import Path
 
-QUOTA, real_open, exists = "/sys/fs/cgroup/cpu.max", open, os.path.exists
-builtins.open = lambda path, *a, **k: io.StringIO("100000 100000") if path == QUOTA else real_open(path, *a, **k)
-os.path.exists = lambda path: path == QUOTA or exists(path)
+QUOTA, read_text = Path("/sys/fs/cgroup/cpu.max"), Path.read_text
+Path.read_text = lambda path, *a, **k: "100000 100000" if path == QUOTA else read_text(path, *a, **k)
 
 from geosam3d.batch.scheduler import CORES
 from geosam3d.core.parallel import WORKERS
@@ -164,6 +165,25 @@ print(WORKERS, CORES, torch.get_num_threads())
 @pytest.mark.skipif(sys.platform != "linux" or os.cpu_count() == 1, reason="needs cores for a quota to hold back")
 def test_threads_keep_within_a_containers_quota():
     assert python(IN_A_CONTAINER).stdout.split() == ["1", "1", "1"]
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({"cpu.max": "150000 100000\n"}, 2),
+        ({"cpu.max": "max 100000\n"}, 6),
+        ({"cpu/cpu.cfs_quota_us": "300000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 3),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 6),
+        ({}, 6),
+    ],
+)
+def test_the_quota_is_read_from_either_version_of_cgroups(tmp_path, monkeypatch, files, cores):
+    monkeypatch.setattr(os, "cpu_count", lambda: 8)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(6), raising=False)
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert usable_cores(tmp_path) == cores
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads GNU OpenMP's report")

@@ -15,10 +15,16 @@ import torch
 from huggingface_hub import constants
 from safetensors.torch import load_file, save_file
 from scipy import ndimage
+from tokenizers import Tokenizer
+from tokenizers.models import WordLevel
 
 from geosam3d.core.errors import ModelError
-from geosam3d.models import DepthAnything, Runtime, Sam2, Siglip, resolve_device
+from geosam3d.io.cache import KeyedCache
+from geosam3d.models import DepthAnything, Runtime, Sam2, Siglip, resolve_device, tokens
 from geosam3d.models.checkpoint import Weights
+from geosam3d.models.tokens import load_tokenizer
+from geosam3d.objects import names
+from geosam3d.objects.outliner import model_key
 from geosam3d.synthetic.demo import OBJECT_IDS, cameras, render
 from tests.tiny_depth_model import write_tiny_depth_model
 from tools.plain_models import PlainSam2, PlainSiglip
@@ -144,6 +150,33 @@ def test_siglip_agrees_with_transformers(runtime, siglip, view, bounds, plain_ve
     ours = siglip.embed_images([view.rgb[bounds["mug"]]]), siglip.embed_texts(TEXTS)
     for vectors, plain in zip(ours, plain_vectors, strict=True):
         assert np.linalg.norm(vectors - plain, axis=1).max() < (1e-3 if runtime.exact else 0.04)
+
+
+def test_texts_get_the_tokens_that_the_whole_vocabulary_gives(siglip):
+    path = siglip.checkpoint.folder / "tokenizer.json"
+    whole, tokenize = Tokenizer.from_file(str(path)), load_tokenizer(path, 64)
+    whole.enable_truncation(64)
+    whole.enable_padding(length=64)
+    odd = ["茶杯 und Löffel", "a\0b\0", "🦩\U0010fffd", "  two\t\n  gaps ", "a<eos>b <b>", "▁x", "3.5 mm..."]
+    letters = np.random.default_rng(0).choice(list("eeaatinos h.-é"), (20, 30))
+    for text in [*TEXTS, *odd, *names.CAPTIONS[::8], *map("".join, letters)]:
+        assert tokenize(text) == whole.encode(text).ids
+    assert tokenize("a\udcff") == tokenize("a?")
+
+
+def test_another_kind_of_tokenizer_is_loaded_whole_and_a_damaged_one_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(tokens, "user_cache", lambda: KeyedCache(tmp_path.joinpath))
+    Tokenizer(WordLevel({"pad": 0, "?": 1, "mug": 2}, "?")).save(str(tmp_path / "words.json"))
+    assert load_tokenizer(tmp_path / "words.json", 3)("mug") == [2, 0, 0]
+    (tmp_path / "cut.json").write_text('{"model": ')
+    with pytest.raises(ModelError, match="download it again"):
+        load_tokenizer(tmp_path / "cut.json", 3)
+
+
+def test_the_shipped_words_are_the_default_models(siglip):
+    shipped = np.load(names.SHIPPED)
+    assert shipped["key"] == names.vocabulary_key(siglip, model_key(Siglip.DEFAULT)), "Run tools.embed_vocabulary"
+    np.testing.assert_allclose(shipped["names"][::60], siglip.embed_texts(names.CAPTIONS[::60]), atol=5e-4)
 
 
 def test_siglip_names_the_objects(siglip, view, bounds):

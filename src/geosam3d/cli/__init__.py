@@ -3,13 +3,12 @@
 import atexit
 import gc
 import sys
-from importlib.metadata import version
 from io import TextIOWrapper
 from typing import Annotated
 
 import typer
 
-from geosam3d.cli import batch, evaluate, export, frames, info, reconstruct, segment, serve
+from geosam3d.cli import batch, evaluate, export, frames, info, inventory, reconstruct, segment, serve
 from geosam3d.core.errors import GeoSamError
 
 app = typer.Typer(
@@ -27,7 +26,7 @@ for command in (
     batch.batch,
     export.export,
     export.scale,
-    info.inventory,
+    inventory.inventory,
     info.info,
     evaluate.evaluate,
 ):
@@ -36,6 +35,8 @@ for command in (
 
 def _show_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         print(version("geosam3d"))
         raise typer.Exit
 

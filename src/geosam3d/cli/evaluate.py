@@ -4,8 +4,6 @@ import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
-from rich.console import Console
-from rich.table import Table
 from typer import Argument, Exit, Option
 
 from geosam3d.cli.options import Device, MaskModel, Sam, Siglip
@@ -41,6 +39,9 @@ def evaluate(
     mask_model: MaskModel = None,
 ) -> None:
     """Compare operators against ground truth, and write JSON, CSV and an HTML report. Options can be repeated."""
+    from rich.console import Console
+    from rich.table import Table
+
     from geosam3d.evaluate import evaluate as run
     from geosam3d.evaluate.pipeline import REPORT
     from geosam3d.evaluate.report.page import HEADINGS, cell

@@ -49,7 +49,7 @@ def reconstruct(
             depth_prior=depth_prior,
             listener=listener,
         )
-    print(describe(scene))
+    print(describe(scene.folder))
 
 
 def demo(

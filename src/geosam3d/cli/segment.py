@@ -1,6 +1,9 @@
 """The command that selects an object."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,6 +16,8 @@ from geosam3d.core.errors import InputError, PromptError
 from geosam3d.core.prompts import Prompt
 from geosam3d.toolkit.notation import parse_box, parse_click, parse_mask, parse_scribble
 
+_FRAMES = "Find F:X,Y with: geosam3d frames SCENE"
+
 
 def segment(
     source: Annotated[Path, Argument(metavar="SCENE", help="A scene, or anything that `reconstruct` takes.")],
@@ -20,7 +25,7 @@ def segment(
     category: Annotated[
         str | None, Option(help="Its class in training sets. Default: the --text, or the name without a last number.")
     ] = None,
-    click: Annotated[list[str] | None, Option(metavar="F:X,Y", help="A pixel on the object.")] = None,
+    click: Annotated[list[str] | None, Option(metavar="F:X,Y", help=f"A pixel on the object. {_FRAMES}")] = None,
     exclude: Annotated[list[str] | None, Option(metavar="F:X,Y", help="A pixel that is not on it.")] = None,
     box: Annotated[list[str] | None, Option(metavar="F:X0,Y0,X1,Y1", help="A box round it.")] = None,
     mask: Annotated[list[str] | None, Option(metavar="F:PICTURE", help="A picture that is white on it.")] = None,
@@ -43,7 +48,6 @@ def segment(
     """Select an object, save it in the scene, and draw it from several sides. Prompts can be repeated and mixed."""
     from geosam3d.core.names import MANIFEST, check_category, check_name
     from geosam3d.export.preview import write_pictures
-    from geosam3d.io.source import open_source
     from geosam3d.segment.checks import check_prompts
 
     prompts: list[Prompt] = [parse_click(each, True) for each in click or []]
@@ -51,7 +55,7 @@ def segment(
     for parse, typed in ((parse_box, box), (parse_mask, mask), (parse_scribble, scribble), (gs.Text, text)):
         prompts += [parse(each) for each in typed or []]
     if not prompts:
-        raise PromptError("There is no prompt. Add --click F:X,Y, --box F:X0,Y0,X1,Y1 or --text WORDS.")
+        raise PromptError(f"There is no prompt. Add --click F:X,Y, --box F:X0,Y0,X1,Y1 or --text WORDS. {_FRAMES}")
     check_name(name)
     if category is not None:
         check_category(category)
@@ -63,6 +67,8 @@ def segment(
     models: dict[str, Any] = {"device": device, "sam": sam, "mask_model": mask_model, "operator": operator}
     with progress_bars() as listener:
         if not (source / MANIFEST).exists():
+            from geosam3d.io.source import open_source
+
             if footage := open_source(source).footage:
                 check_prompts(tuple(prompts), footage.size)  # a slip should not cost a reconstruction
             folder = output or Path(f"{source.resolve().stem}-scene")
@@ -71,19 +77,25 @@ def segment(
         scene = gs.Scene.open(source, siglip=siglip, remember=remember, listener=listener, **models)
         scene.store.check_unused(name, overwrite)
         selection = scene.segment(*prompts, level=level)
-    if grow:
-        selection = scene.grow(selection, grow) if grow > 0 else scene.shrink(selection, -grow)
-    preview = scene.export.preview(selection, trim=False)
+        if grow:
+            selection = scene.grow(selection, grow) if grow > 0 else scene.shrink(selection, -grow)
+        with ThreadPoolExecutor(1) as pool:
+            preview = pool.submit(copy_context().run, partial(scene.export.preview, selection, trim=False))
+            notes = [selection.doubt] if selection.doubt else []
+            notes += _other_readings(scene, prompts, level == "object" and not grow)
+    picture = preview.result()
     scene.save(name, selection, category=category, overwrite=overwrite)
-    write_pictures(scene.store.preview_path(name), [preview])
+    write_pictures(scene.store.preview_path(name), [picture])
     print(f"{name}: {selection.mask.sum():,} Gaussians, confidence {selection.confidence:.2f}, saved in {source}")
     print(f"Preview: {scene.store.preview_path(name)}")
-    notes = [selection.doubt] if selection.doubt else []
-    if level == "object" and not grow:
-        others = {key: each for key, each in scene.alternatives(*prompts).items() if key != level}
-        notes += [f"--level {key} gives {each.mask.sum():,} Gaussians." for key, each in others.items()]
-    for words in text or []:
-        if (matches := len(scene.find(words))) > 1:
-            notes.append(f"{matches} objects match {words!r}. List them with: geosam3d inventory SCENE --text WORDS")
     for note in notes:
         print(f"Note: {note}", file=sys.stderr)
+
+
+def _other_readings(scene: "gs.Scene", prompts: list[Prompt], with_levels: bool) -> list[str]:
+    levels = scene.alternatives(*prompts) if with_levels else {}
+    notes = [f"--level {key} gives {each.mask.sum():,} Gaussians." for key, each in levels.items() if key != "object"]
+    for words in (each.text for each in prompts if isinstance(each, gs.Text)):
+        if (matches := len(scene.segmenter.match(words).candidates)) > 1:
+            notes.append(f"{matches} objects match {words!r}. List them with: geosam3d inventory SCENE --text WORDS")
+    return notes

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from platformdirs import user_data_path
 from typer import Argument, Option
 
 import geosam3d as gs
@@ -27,6 +26,8 @@ def app(
     siglip: Siglip = None,
 ) -> None:
     """Drop a video, click, and see the object in 3D, in your browser."""
+    from platformdirs import user_data_path
+
     from geosam3d.app.server import serve
     from geosam3d.app.settings import PUBLIC_LIMITS, Limits, Settings
     from geosam3d.models import resolve_device

@@ -1,4 +1,8 @@
-"""Users' own classes: loading them by name, and telling them apart in a cache."""
+"""Users' own classes: loading them by name, and telling them apart in a cache.
+
+A plug-in's key follows the files that define its class, and its public attributes: arrays, containers and dataclasses
+by value, functions by their code, and the rest by `repr`.
+"""
 
 import hashlib
 import importlib

@@ -1,4 +1,13 @@
-"""What is wrong with each object's reconstruction, measured against the truth before any prompt."""
+"""What is wrong with each object's reconstruction, measured against the truth before any prompt.
+
+An object's bucket is the first of these that holds, and else "clean". A scene's is the commonest fault, if a quarter of
+its objects have it.
+
+- dynamic: something moves in the capture.
+- missing thin parts: over 25% of its thin surface has no Gaussian of its own within 2.5 cm.
+- fused: over 2% of its edges lead to another object, the room aside.
+- noisy depth: over 10% of its opacity lies more than 2.5 cm off the surface.
+"""
 
 from collections import Counter
 from collections.abc import Iterable

@@ -1,4 +1,11 @@
-"""Where a user might click, drawn from an object's true outlines."""
+"""Where a user might click, drawn from an object's true outlines.
+
+- center: deepest inside, where the object is largest.
+- boundary: 3 to 4 pixels inside the outline.
+- thin: on a part under 40% as thick as the body, if there is one.
+- occluded: next to what hides the object, in the frame that hides most of it, if that is 15% or more.
+- random: anywhere inside.
+"""
 
 from collections.abc import Callable, Mapping
 

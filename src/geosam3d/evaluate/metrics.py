@@ -1,4 +1,22 @@
-"""The measures, on plain arrays."""
+"""The measures, on plain arrays.
+
+Means are over objects, each the mean over its prompts. Without a true surface, IoU and leakage are those in 2D.
+
+- mIoU: over the true surface that three frames see, less what lies within 1.45 cm of another object. A point takes the
+  label of the nearest Gaussian within 5 cm whose opacity is 0.1 or more. Cameras align the scene with the truth. "By
+  class" averages each name first.
+- blended: the mIoU of the operator's answer mixed with the votes, as the product does, but without its last steps,
+  which drop far-off pieces and enforce the clicks.
+- AP25, AP50, and AP over the thresholds 0.5 to 0.95: predictions are ranked by their IoU with their own seeds, or for
+  the product by its confidence.
+- 2D IoU: pooled over up to 12 held-out frames. "By view" averages the frames, as LERF-Mask does.
+- boundary F: outlines in those frames that match within 0.8% of the diagonal.
+- leakage: the share of the selected surface that belongs to something else; 1 if nothing is selected.
+- variance: of one object's IoU over its prompts.
+- disconnected: the share of masks whose largest piece on the graph holds under 90% of them.
+- edges across objects: among those whose ends are both within 5 cm of the surface, by count and by weight.
+- time and memory: wall time, and the resident memory of the process and its children, sampled every 20 ms.
+"""
 
 from collections.abc import Sequence
 

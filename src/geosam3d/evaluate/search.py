@@ -1,4 +1,8 @@
-"""One search for every operator, on scenes that are never reported."""
+"""One search for every operator, on scenes that are never reported.
+
+Each setting steps along its list of values while the mean IoU gains 0.0005, for at most 80 trials, on single-view and
+multi-view seeds alike.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass, replace

@@ -1,4 +1,8 @@
-"""The work folder: whatever is finished is kept under a key, so that a run resumes."""
+"""The work folder: whatever is finished is kept under a key, so that a run resumes.
+
+A result's key follows GeoSAM-3D's source code, the device, the scene, its truth, the seed, the models, the fitted
+scores, and the operator's settings and the files that define its class.
+"""
 
 import json
 from collections.abc import Callable

@@ -1,4 +1,13 @@
-"""The studies. Each gives rows for one scene, kept in the store by scene and operator."""
+"""The studies. Each gives rows for one scene, kept in the store by scene and operator.
+
+- operators: by evidence, policy, class, scene and bucket.
+- prompts: 1, 2, 4 and 8 random clicks, with their single views summed.
+- sensitivity: k, the three bandwidths, the heat time and the solver's tolerance, of `feature-heat`.
+- features: learned from the masks of 0, 1, 2, 4, 8 and all views. All views still settle which masks are whole objects.
+- product: `Scene.segment` with its defaults, whatever operators are compared or tuned.
+- text: each object that is alone with its name, and absent things: the capture's own, or six common ones.
+- scaling: 10,000 to 3 million Gaussians, for `euclidean`, `heat`, `feature-heat` and plug-ins.
+"""
 
 import time
 from collections.abc import Callable, Iterator, Mapping

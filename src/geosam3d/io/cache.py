@@ -33,3 +33,10 @@ class KeyedCache:
             with suppress(InputError):  # the work goes on in a folder that is read-only
                 save_arrays(path, arrays)
             return read(arrays)
+
+
+def user_cache() -> KeyedCache:
+    """For what is the same in every scene."""
+    from platformdirs import user_cache_path
+
+    return KeyedCache(user_cache_path("geosam3d").joinpath)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
-from geosam3d.io.frames import Footage
-from geosam3d.io.video import MAX_FRAMES, PARTS
+from geosam3d.io.frames import MAX_FRAMES, Footage
+from geosam3d.io.video import PARTS
 
 
 class Clips(Footage):

@@ -1,4 +1,7 @@
-"""TIFFs of floats or 32-bit integers. Pillow opens only the grey ones, and takes their values for 0 to 255."""
+"""TIFFs of floats or 32-bit integers. Pillow opens only the grey ones, and takes their values for 0 to 255.
+
+Here white is 1, 255 or 65,535, whichever fits the values. Brighter ones are clipped, and no gamma is applied.
+"""
 
 from pathlib import Path
 

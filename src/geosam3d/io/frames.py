@@ -11,6 +11,7 @@ from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera, size_within
 from geosam3d.core.errors import InputError
 
+MAX_FRAMES = 500_000
 MAX_SIDE, MAX_PIXELS = 32_000, 180_000_000  # of any frame
 
 

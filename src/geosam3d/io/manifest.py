@@ -1,4 +1,7 @@
-"""scene.json: what a scene is, and how it was made."""
+"""scene.json: what a scene is, and how it was made.
+
+Unknown fields are ignored. `tests/data/scene-v1` is a small scene that every release must open.
+"""
 
 import json
 import math

@@ -1,4 +1,11 @@
-"""Whatever a scene can be made from."""
+"""Whatever a scene can be made from.
+
+Where a folder has both transforms.json and a COLMAP model, the first wins. Of several COLMAP sub-models, the one with
+the most images is used. A folder with `point_cloud/*/point_cloud.ply` gives its final or latest splat.
+
+Sizes are checked from the headers: a photo may have 178 megapixels, a video 8,192 pixels a side, and a JSON or YAML
+file of cameras 64 MB. A ZIP may hold 10,000 files, which unpack to 200 MB or 20 times its size.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

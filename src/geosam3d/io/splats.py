@@ -1,4 +1,37 @@
-"""Splat files, by suffix. A format's module loads when it is first needed."""
+"""Splat files, by suffix. A format's module loads when it is first needed.
+
+What is read:
+
+- .ply: text, or binary of either byte order; properties in any order and type; SH degree 0 to 3; NaN rows; one, two
+  (2DGS) or three scales; `red green blue` in place of `f_dc`; `opacity_linear`. Other vertex properties arrive in
+  `Gaussians.extras`, and go back into a PLY with their own types. PlayCanvas's compressed layout too.
+- .spz, versions 2 to 4; .sog, its meta.json or its folder, versions 1 to 3; .splat.
+- .gltf and .glb: every KHR_gaussian_splatting primitive of the default scene, depth first, with node transforms
+  applied. A file with over a tenth of its scales negative is read as a draft of the extension, which stored their
+  logarithm. `colorSpace` is not applied, so a linear-light splat looks darker.
+
+Values become float32. A stored opacity of 0, or of 1 and above, becomes a logit of 13.8 in size, and a scale of 0, or
+the third of 2DGS, becomes exp(-20). A PLY's logits and log scales are never touched. Other PLY comments and elements,
+SPZ extensions, SOG's `blind` data, and glTF meshes and cameras are left out. SH degree 4, compressed or sparse glTF,
+its drafts with _SCALE and _ROTATION, and nodes that stretch or shear are refused.
+
+Anti-aliasing is read from a PLY's comment (`SplatRenderMode: mip`, `postshot.anti_aliasing=1` or `antialiased 1`),
+SPZ's header, SOG's `model` or `antialias`, and our own `antialiased` in a glTF primitive's extras.
+
+What is written, as position; scale; rotation; opacity and colour; higher harmonics:
+
+- .ply: all exact, in the original trainer's layout, with zero normals if it has none and the extras last.
+- .glb: exact; float32; float32, normalised; float32; exact. It ends at 4 GiB, or 17.8 million Gaussians of degree 3.
+- .spz, version 3: 24 bits over the splat's reach; steps of 6% from 0.000045 to 380; 10 bits; 8 bits, with colour within
+  -0.44 to 1.44; 8 bits within 1. A splat that this would ruin is refused.
+- .sog, version 2: 16 bits over the logarithm of the reach; 256 levels; 8 bits; 8 bits and 256 levels; a palette of up
+  to 65,536.
+- .compressed.ply: 10 or 11 bits over the reach of 256 neighbours; 10 or 11 bits; 10 bits; 8 bits; 8 bits within 4. Only
+  this format sorts the rows.
+- .splat: exact; float32; 8 bits; 8 bits, with colour within 0 to 1; dropped, as is the anti-aliasing flag.
+
+In all but a plain PLY, a row that holds NaN becomes a transparent dot at the origin.
+"""
 
 from contextlib import suppress
 from importlib import import_module

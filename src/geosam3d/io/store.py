@@ -1,4 +1,14 @@
-"""The scene folder."""
+"""The scene folder.
+
+Each file is written beside its place and then renamed, so a kill or a full disk leaves the old one. Changes take turns
+under the operating system's file lock. Of two saves under one name the second is refused, and so is a second
+reconstruction, or a save into a scene that was rebuilt since it was opened.
+
+Stored video is remuxed, and JPEG keeps its compressed data. Other photos become PNG, and resampled ones JPEG. Colour
+profiles and transparency are kept, and hidden colours are not. Several clips, or the parts of a trimmed one, lie in
+`footage/video.parts`, each named for its first frame. `footage/masks-DIGEST` is the copy of a folder of masks. An
+archive of arrays may unpack to 2 GiB at most.
+"""
 
 import hashlib
 import os

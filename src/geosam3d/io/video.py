@@ -1,4 +1,9 @@
-"""Frames of a video file."""
+"""Frames of a video file.
+
+They are counted as a player shows them: rotated, mirrored, with square pixels, and without what an edit list trims. A
+variable frame rate changes nothing. The main video track is used, and Dolby Vision is read from its base layer, which
+is HLG on iPhones. URLs and playlists are refused. The file is read through once each time it is opened.
+"""
 
 import hashlib
 from bisect import bisect_right
@@ -18,7 +23,7 @@ from av.video.reformatter import VideoReformatter
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import InputError
 from geosam3d.core.threads import CORES
-from geosam3d.io.frames import Footage
+from geosam3d.io.frames import MAX_FRAMES, Footage
 from geosam3d.io.hdr import HLG, PQ, tone_mapped
 from geosam3d.io.interlace import deinterlace
 from geosam3d.io.trimmed import Packet, encode_exactly, longest_clean_stretch
@@ -29,7 +34,7 @@ VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".webm", ".mkv", ".avi", ".mts", ".m2t
 SEEKABLE_FORMATS = ("mov", "matroska")  # their packets carry exact display times
 MIN_FRAMES_SKIPPED_BY_SEEK = 16  # a seek empties the decoder's pipeline
 MAX_MISSING_SECONDS = 0.5
-MAX_FRAMES, MAX_SIDE = 500_000, 8192
+MAX_SIDE = 8192
 MAX_STRETCH = 4  # of a pixel's width against its height, either way; more is a damaged header
 PARTS = "video.parts"  # the folder that a trimmed video, or several clips, are stored as
 USUAL_RATE = Fraction(30)

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -94,13 +95,14 @@ class Family:
         return config
 
     def _cached(self, name: str) -> Path | None:
-        from huggingface_hub import try_to_load_from_cache
+        """By the cache's documented layout, since the client's own look-up imports its whole HTTP stack."""
+        from huggingface_hub import constants
 
-        try:
-            paths = [try_to_load_from_cache(name, file) for file in self.files]
-        except ValueError as error:
-            raise ModelError(f"{name} is neither a folder nor a valid name on the Hugging Face hub.") from error
-        return Path(str(paths[0])).parent if all(isinstance(path, str) for path in paths) else None
+        repository = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
+        with suppress(OSError, ValueError):
+            folder = repository / "snapshots" / (repository / "refs" / "main").read_text().strip()
+            return folder if all((folder / file).is_file() for file in self.files) else None
+        return None
 
     def _download(self, name: str) -> Path:
         from huggingface_hub import constants, errors
@@ -115,7 +117,7 @@ class Family:
             return download(name, self.files, self.title, wait_listener())
         except ModelError:
             raise
-        except (errors.RepositoryNotFoundError, errors.RemoteEntryNotFoundError) as error:
+        except (errors.RepositoryNotFoundError, errors.RemoteEntryNotFoundError, errors.HFValidationError) as error:
             raise ModelError(
                 f"{name} is neither a folder nor a model with {', '.join(self.files)} that you can read on the "
                 "Hugging Face hub. Check the name."

@@ -1,4 +1,12 @@
-"""A folder of the user's own masks, standing in for the mask model."""
+"""A folder of the user's own masks, standing in for the mask model.
+
+The last number in a picture's name is its frame. A folder with one picture for every frame goes by natural name order
+instead. Pictures are PNG, of the frame's shape at any size. Each grey value, palette index or colour is one thing, and
+labels under 3 pixels wide are taken for the rim of a soft brush. With a subfolder for each object, masks may overlap.
+
+As many frames are used as the preset gives SAM, and no held-out one. The masks answer the prompts that SAM would get,
+so a very small one may never be clicked.
+"""
 
 import hashlib
 import re

@@ -1,19 +1,20 @@
 """Images and texts in one space, with SigLIP 2."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from tokenizers import Tokenizer
 
 from geosam3d.core.arrays import Array
-from geosam3d.core.errors import ModelError
 from geosam3d.models.checkpoint import CONFIG, WEIGHTS, Family
 from geosam3d.models.pixels import CENTRED, normalised
 from geosam3d.models.runtime import Runtime
 from geosam3d.models.runtime.ops import Ops, Program, Tensor
+
+if TYPE_CHECKING:
+    from geosam3d.models.runtime.on_arrays import ArrayOps
 
 _TOKENIZER = "tokenizer.json"
 _FAMILY = Family("SigLIP 2", ("siglip",), (CONFIG, WEIGHTS, _TOKENIZER))
@@ -47,28 +48,26 @@ class Siglip:
         return self._unit_rows(outputs)
 
     def embed_texts(self, texts: Sequence[str]) -> Array:
+        """On the CPU, whatever the device."""
         if isinstance(texts, str):
             raise TypeError("Pass a list of texts, not one string")
+        from geosam3d.models.runtime.on_arrays import ArrayOps
+
         # Looking words up here leaves the table, half of the file, on disk.
         table = self._weights["text_model.embeddings.token_embedding.weight"]
-        inputs = [table[self._tokenizer.encode(text.lower()).ids][None] + self._text_positions for text in texts]
-        return self._unit_rows(self._text_tower.map([], inputs))
+        inputs = [table[self._tokenize(text.lower())][None] + self._text_positions for text in texts]
+        return self._unit_rows([_embed_text(self._text, ArrayOps(self._weights), tokens) for tokens in inputs])
 
     def _unit_rows(self, outputs: list[list[Array]]) -> Array:
         rows = np.array(outputs, np.float32).reshape(-1, self.dimensions)
         return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
 
     @cached_property
-    def _tokenizer(self) -> Tokenizer:
-        path = self.checkpoint.folder / _TOKENIZER
-        try:
-            tokenizer: Tokenizer = Tokenizer.from_file(str(path))
-        except Exception as error:  # the library raises nothing narrower
-            raise ModelError(f"{path} cannot be read ({error}). Delete it and download it again.") from error
+    def _tokenize(self) -> Callable[[str], list[int]]:
+        from geosam3d.models.tokens import load_tokenizer
+
         # The model was trained on one length, and reads its answer from the last place.
-        tokenizer.enable_truncation(len(self._text_positions))
-        tokenizer.enable_padding(length=len(self._text_positions), pad_id=(tokenizer.padding or {}).get("pad_id", 0))
-        return tokenizer
+        return load_tokenizer(self.checkpoint.folder / _TOKENIZER, len(self._text_positions))
 
     @cached_property
     def _image_tower(self) -> Program:
@@ -77,10 +76,6 @@ class Siglip:
             self._weights[f"{pooling}.{kind}"] = self._weights[f"{pooling}.in_proj_{kind}"]
         self._weights.split(pooling, "q_proj", "k_proj", "v_proj")
         return self.runtime.load(partial(_embed_image, self._vision), self._weights, many=True)
-
-    @cached_property
-    def _text_tower(self) -> Program:
-        return self.runtime.load(partial(_embed_text, self._text), self._weights)
 
 
 def _embed_image(config: dict[str, Any], ops: Ops, pixels: Tensor) -> list[Tensor]:
@@ -92,12 +87,12 @@ def _embed_image(config: dict[str, Any], ops: Ops, pixels: Tensor) -> list[Tenso
     return [pooled + _perceptron(ops, "vision_model.head.mlp", normal)]
 
 
-def _embed_text(config: dict[str, Any], ops: Ops, tokens: Tensor) -> list[Tensor]:
-    last = ops.slice(_encode(config, ops, "text_model", tokens), 1, tokens.shape[1] - 1, tokens.shape[1])
+def _embed_text(config: dict[str, Any], ops: "ArrayOps", tokens: Array) -> list[Array]:
+    last = _encode(config, ops, "text_model", tokens)[:, -1:]
     return [ops.linear(ops.layer_norm(last, "text_model.final_layer_norm", _EPSILON), "text_model.head")]
 
 
-def _encode(config: dict[str, Any], ops: Ops, tower: str, x: Tensor) -> Tensor:
+def _encode(config: dict[str, Any], ops: "Ops | ArrayOps", tower: str, x: Tensor) -> Tensor:
     for index in range(config["num_hidden_layers"]):
         layer = f"{tower}.encoder.layers.{index}"
         normal = ops.layer_norm(x, f"{layer}.layer_norm1", _EPSILON)
@@ -106,11 +101,11 @@ def _encode(config: dict[str, Any], ops: Ops, tower: str, x: Tensor) -> Tensor:
     return x
 
 
-def _attend(config: dict[str, Any], ops: Ops, name: str, queries: Tensor, x: Tensor) -> Tensor:
+def _attend(config: dict[str, Any], ops: "Ops | ArrayOps", name: str, queries: Tensor, x: Tensor) -> Tensor:
     key, value = ops.linear(x, f"{name}.k_proj"), ops.linear(x, f"{name}.v_proj")
     mixed = ops.multihead_attention(ops.linear(queries, f"{name}.q_proj"), key, value, config["num_attention_heads"])
     return ops.linear(mixed, f"{name}.out_proj")
 
 
-def _perceptron(ops: Ops, name: str, x: Tensor) -> Tensor:
+def _perceptron(ops: "Ops | ArrayOps", name: str, x: Tensor) -> Tensor:
     return ops.linear(ops.gelu(ops.linear(x, f"{name}.fc1"), tanh=True), f"{name}.fc2")

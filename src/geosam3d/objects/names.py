@@ -1,13 +1,15 @@
 """Matching words to objects, and the everyday words from which a thing's name is guessed."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
-from platformdirs import user_cache_path
 from scipy.special import softmax
 
 from geosam3d.core.arrays import Array
-from geosam3d.io.cache import KeyedCache
+from geosam3d.core.names import digest
+from geosam3d.io.atomic import load_arrays
+from geosam3d.io.cache import user_cache
 from geosam3d.models import ImageTextModel
 from geosam3d.objects.scores import Cues
 
@@ -28,17 +30,29 @@ _SCRAPS = "blurry patch, shadow, reflection, dark corner, strip of wall, edge of
 
 NAMES = [" ".join(word.split()) for word in _THINGS.split(",")]
 VOCABULARY = [*NAMES, *_SCRAPS.split(", ")]  # what fits one of the last best gets no name
+CAPTIONS = [f"a photo of a {word}." for word in VOCABULARY]
+SHIPPED = Path(__file__).with_name("vocabulary.npz")
 NAMED = 0.3  # the share of the vocabulary's probability from which a word is given as a thing's name
 # The logit of words against a thing that they do not name, and how many things that counts for beside the scene's own.
 UNRELATED, UNRELATED_THINGS = -13, 4
 
 
+def vocabulary_key(model: ImageTextModel, model_key: str) -> str:
+    return digest(model_key, CAPTIONS, round(model.logit_scale, 2), round(model.logit_bias, 3))
+
+
 def embed_vocabulary(model: ImageTextModel, model_key: str) -> Array:
-    """The same for every scene, and slower than a scene's own pictures, so it is kept in the user's cache."""
-    return KeyedCache(user_cache_path("geosam3d").joinpath).get(
+    """The same for every scene, and as slow as a scene's own pictures, so it is kept in the user's cache.
+
+    The default model's come with the package, from `python -m tools.embed_vocabulary`.
+    """
+    shipped = load_arrays(SHIPPED)
+    if shipped["key"] == vocabulary_key(model, model_key):
+        return shipped["names"].astype(np.float32)
+    return user_cache().get(
         "vocabulary",
-        (model_key, VOCABULARY, model.logit_scale, model.logit_bias),
-        lambda: {"names": model.embed_texts([f"a photo of a {word}." for word in VOCABULARY])},
+        vocabulary_key(model, model_key),
+        lambda: {"names": model.embed_texts(CAPTIONS)},
         lambda arrays: arrays["names"],
     )
 

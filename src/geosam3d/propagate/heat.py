@@ -1,4 +1,11 @@
-"""Distances and labels from seeds, by heat that flows along a graph."""
+"""Distances and labels from seeds, by heat that flows along a graph.
+
+One front leaves the positive evidence and one the negative, and weak seeds leave late. An edge costs length * s +
+sqrt(r_i r_j) * max(s - 1, 0)^2, where r is a point's distance to its k-th neighbour, and 1 / s^2 is the share of the
+edge's weight that colour and features leave. The winning front gives each point a prior q, with a smooth step where the
+two meet. Then, with seeds y, confidences C and L divided by the mean degree, labels solve (C + 0.1 I + t L) p = C y +
+0.1 q.
+"""
 
 from typing import Any
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,21 +18,20 @@ from geosam3d.geometry.nodes import Nodes
 from geosam3d.geometry.similarity import Similarity, standing_on
 from geosam3d.io.atomic import load_arrays
 from geosam3d.io.cache import Arrays
-from geosam3d.io.footage import Footage
+from geosam3d.io.frames import Footage
 from geosam3d.io.ply import read_ply
 from geosam3d.io.store import EXPOSURE, GAUSSIANS, POSES, SceneStore, gaussians_key
-from geosam3d.recon.fit.exposure import GRID, Exposure
-from geosam3d.recon.poses import FrameLocator, Poses, no_camera
-from geosam3d.recon.sfm.frame_choice import choose_keyframes, is_held_out
-from geosam3d.recon.sfm.result import camera_arrays, read_cameras
-from geosam3d.render import rasterize
-from geosam3d.render.picture import to_masks, to_picture
+from geosam3d.recon.sfm.result import Poses, camera_arrays, read_cameras
+
+if TYPE_CHECKING:
+    from geosam3d.recon.fit.exposure import Exposure
+    from geosam3d.recon.poses import FrameLocator
 
 MID_GREY = 0.5
 
 
 class Capture:
-    """Each part is read when it is first needed."""
+    """Each part is read when it is first needed, and so is the code for it: `geosam3d info` needs next to none."""
 
     def __init__(self, store: SceneStore, device: str) -> None:
         self.store, self.device = store, device
@@ -65,7 +65,9 @@ class Capture:
             return Poses.load(path)
 
     @cached_property
-    def _exposure(self) -> Exposure:
+    def _exposure(self) -> "Exposure":
+        from geosam3d.recon.fit.exposure import GRID, Exposure
+
         with self.store.reading(EXPOSURE) as path:
             exposure, count = Exposure(**load_arrays(path)), len(self.keyframes)
             fits = exposure.gains.shape == (count, 3) and exposure.grids.shape == (count, *GRID, 3)
@@ -107,6 +109,8 @@ class Capture:
 
     def spread_cameras(self, count: int, among: Iterable[int] | None = None) -> dict[int, Camera]:
         """Up to `count` frames that differ most: keyframes, or those of `among` that are posed and not held out."""
+        from geosam3d.recon.sfm.frame_choice import choose_keyframes
+
         cameras = {}
         for frame in self.keyframes if among is None else among:
             with suppress(CaptureError):
@@ -134,10 +138,14 @@ class Capture:
             raise CaptureError(f"Frame {frame} came without a camera. Use another frame, such as {nearest}.")
         if camera := self._located(frame):
             return camera
+        from geosam3d.recon.poses import no_camera
+
         raise no_camera(self.poses, frame)
 
     @cached_property
-    def _locator(self) -> FrameLocator:
+    def _locator(self) -> "FrameLocator":
+        from geosam3d.recon.poses import FrameLocator
+
         assert self.footage
         return FrameLocator(self.footage, self.poses)
 
@@ -159,9 +167,14 @@ class Capture:
         return [(self.footage or self).size(frame) for frame in range(self.poses.frames_total)]
 
     def is_held_out(self, frame: Frame) -> bool:
+        from geosam3d.recon.sfm.frame_choice import is_held_out
+
         return not isinstance(frame, Camera) and bool(is_held_out(np.array(frame), self.store.manifest.hold_out))
 
     def render(self, frame: Frame, max_pixels: int | None = None, gaussians: Gaussians | None = None) -> Array:
+        from geosam3d.render.picture import to_picture
+        from geosam3d.render.rasterize import rasterize
+
         camera = self.camera(frame) if max_pixels is None else self.camera(frame).within(max_pixels)
         view = rasterize(self.gaussians if gaussians is None else gaussians, camera, device=self.device)
         if self.store.manifest.report is None:
@@ -200,6 +213,9 @@ class Capture:
         return ((frame, self.render(frame, max_pixels)) for frame in frames)
 
     def render_mask(self, selection: SelectionOrName, frame: Frame) -> Array:
+        from geosam3d.render.picture import to_masks
+        from geosam3d.render.rasterize import rasterize
+
         mask = self.own(selection).mask
         view = rasterize(self.gaussians, self.camera(frame), device=self.device)
         return self.without_bars(frame, np.asarray(to_masks(view, mask)[0]))

@@ -14,8 +14,8 @@ from geosam3d.core.camera import Camera
 from geosam3d.geometry.neighbours import KDTree
 from geosam3d.geometry.samples import farthest_points
 from geosam3d.io.footage import Footage
-from geosam3d.recon.poses import Poses
 from geosam3d.recon.sfm.frame_choice import is_held_out
+from geosam3d.recon.sfm.result import Poses
 
 MIN_USED = 0.3  # of a picture: for less, its pixels are not multiplied further
 

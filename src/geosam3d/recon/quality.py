@@ -5,7 +5,7 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import CaptureError
 from geosam3d.core.report import QualityReport
-from geosam3d.recon.poses import Poses
+from geosam3d.recon.sfm.result import Poses
 
 MIN_COVERAGE, MIN_PSNR = 0.1, 15.0
 MIN_MOVING = 0.008  # of a picture

@@ -2,6 +2,10 @@
 
 Those that do not fit move to `objects/earlier/KEY/`, by the key of the Gaussians that they were made for. One that is
 to be found again also has its outlines in `objects/pending/` until then.
+
+Its prompts are tried at each level, then its outlines in up to 8 keyframes, which carries edits by hand roughly. The
+best is kept if its IoU with those outlines is above 0.5. Objects that other frames cannot bring back are named before
+the work starts: by a warning, if there is no listener.
 """
 
 import shutil

@@ -16,7 +16,7 @@ from geosam3d.core.camera import Camera
 from geosam3d.core.errors import GeoSamError, PromptError
 from geosam3d.core.gaussians import Gaussians
 from geosam3d.core.names import as_category, check_category, check_name, digest
-from geosam3d.core.progress import Listener, silent
+from geosam3d.core.progress import Listener, reporting_waits, silent
 from geosam3d.core.prompts import Box3D, Frame, Lasso, Mask, Prompt, Text
 from geosam3d.core.report import QualityReport
 from geosam3d.core.selection import Selection, SelectionOrName
@@ -50,13 +50,14 @@ class Scene:
     Wherever a frame is taken, a `Camera` is taken too, and wherever a selection is, a saved object's name.
     """
 
-    def __init__(self, indexer: Indexer, choices: Choices | None = None) -> None:
+    def __init__(self, indexer: Indexer, choices: Choices | None = None, listener: Listener = silent) -> None:
         check_type(indexer, Indexer, "The argument of Scene()", "Open a scene folder with Scene.open(path).")
         assert choices
         self.store = indexer.capture.store
         self.indexer = indexer
         self.choices = choices
         self._capture = indexer.capture
+        self._listener = listener
 
     @classmethod
     def open(
@@ -83,9 +84,10 @@ class Scene:
         capture = Capture(store, render_device(device, listener))
         choices = Choices(capture, sam, mask_model, operator, device)
         if remember:
-            choices.remember()
+            with reporting_waits(listener):
+                choices.remember()
         choices.announce(listener)
-        return cls(Indexer(capture, lambda: choices.outliner, siglip, device, listener), choices)
+        return cls(Indexer(capture, lambda: choices.outliner, siglip, device, listener), choices, listener)
 
     def __repr__(self) -> str:
         scale = self.export.metres_per_unit
@@ -182,7 +184,8 @@ class Scene:
 
     def prepare(self) -> None:
         """Do now what the first prompt would otherwise wait for."""
-        self.segmenter.prepare()
+        with reporting_waits(self._listener):
+            self.segmenter.prepare()
 
     def segment(self, *prompts: Prompt, level: Level = "object") -> Selection:
         """The object that the prompts point at, or by `level` the part under the click or the group round it."""
@@ -190,7 +193,8 @@ class Scene:
             raise PromptError(f"There is no level {level!r}. Choose one of {', '.join(get_args(Level))}.")
         check_prompts(prompts, self._capture.size)
         words = next((prompt.text for prompt in prompts if isinstance(prompt, Text)), None)
-        return self._selection(self.segmenter.segment(prompts, level), prompts, words)
+        with reporting_waits(self._listener):
+            return self._selection(self.segmenter.segment(prompts, level), prompts, words)
 
     def alternatives(self, *prompts: Prompt) -> dict[Level, Selection]:
         """The part, the object and the group, smallest first, as far as they differ."""
@@ -201,13 +205,18 @@ class Scene:
     def find(self, text: str) -> list[Selection]:
         """Every object that `text` names, the best match first."""
         check_text(text)
-        matches = self.segmenter.match(text)
-        return list(map(partial(self._candidate, words=text), matches.candidates, matches.beliefs.tolist()))
+        with reporting_waits(self._listener):
+            matches = self.segmenter.match(text)
+            return list(map(partial(self._candidate, words=text), matches.candidates, matches.beliefs.tolist()))
 
     def inventory(self, *, names: bool = False, text: str | None = None) -> Inventory:
         """All the objects, or those that `text` names, largest first. `names` adds a model's guess at each name."""
         if text is not None:
             check_text(text)
+        with reporting_waits(self._listener):
+            return self._inventory(names, text)
+
+    def _inventory(self, names: bool, text: str | None) -> Inventory:
         indexer, items = self.indexer, Inventory()
         if text is None:
             index = indexer.index

@@ -1,4 +1,7 @@
-"""Footage made from a data set's frames, under the work folder. The data set itself is only read."""
+"""Footage made from a data set's frames, under the work folder. The data set itself is only read.
+
+Frames are shrunk to 0.92 megapixels at most, and made again when a file that they came from changes.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""A scene of LERF-Mask: posed photos, and in its test views a true mask for each name."""
+"""A scene of LERF-Mask: posed photos, and in its test views a true mask for each name.
+
+It needs images/, images_train/, sparse/ and test_mask/VIEW/NAME.png. The test views are the posed photos outside
+images_train/, numbered in name order. Each name is a text prompt, scored in the views that have a mask for it.
+"""
 
 from pathlib import Path
 

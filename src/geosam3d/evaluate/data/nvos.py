@@ -1,4 +1,9 @@
-"""A scene of NVOS: LLFF's undistorted photos, scribbles in one of them, and the true mask in another."""
+"""A scene of NVOS: LLFF's undistorted photos, scribbles in one of them, and the true mask in another.
+
+It needs the labels' masks/, reference_image/ and scribbles/. Beside them or up to two levels above, directly or in one
+more folder, it needs NeX's SCENE_undistort/ with images/ and dense/sparse/: the masks do not fit the original photos.
+The positive and negative scribbles are one prompt. The two tasks in `horns` share a reconstruction.
+"""
 
 import os
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""Posed photos with masks in a few of them, staged so that `hold_out` keeps those views from the scene."""
+"""Posed photos with masks in a few of them, staged so that `hold_out` keeps those views from the scene.
+
+The given poses are used. COLMAP's points are not, since the scored views helped to find them.
+"""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""A sequence rendered from Replica, as iMAP and NICE-SLAM or Semantic-NeRF publish it, and its labelled mesh."""
+"""A sequence rendered from Replica, as iMAP and NICE-SLAM or Semantic-NeRF publish it, and its labelled mesh.
+
+It needs traj.txt and results/frame*.jpg, or SEQUENCE/traj_w_c.txt and SEQUENCE/rgb/rgb_*.png. Copy the scene's habitat/
+beside those, or beside the sequence folders, with mesh_semantic.ply and info_semantic.json.
+"""
 
 from pathlib import Path
 

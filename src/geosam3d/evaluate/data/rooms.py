@@ -1,4 +1,15 @@
-"""A labelled capture: video.mp4 or images/, objects.json, and truth.npz or labels/ for a few frames."""
+"""A labelled capture: video.mp4 or images/, objects.json, and truth.npz or labels/ for a few frames.
+
+In objects.json, `prompts` and each of its keys are optional, and `boundary` and `random` are clicks like `center`:
+
+    [{"id": 1, "name": "mug", "prompts": {"center": {"frame": 4, "x": 294, "y": 333},
+                                          "box": {"frame": 4, "x0": 205, "y0": 305, "x1": 346, "y1": 348}}}]
+
+truth.npz holds `labels` (frames, height, width), in which 0 is the room and 255 is ignored. With a surface, any 255
+marks the capture as dynamic. For 3D figures it also holds `surface_cm` (3, M), the visible surface in centimetres;
+`surface_labels` (M); `well_seen` (M), the points that are scored; and `cam_from_world` (frames, 4, 4), in metres and
+OpenCV axes. An object that no scored frame shows is excluded, and named on the capture's card.
+"""
 
 import re
 from pathlib import Path

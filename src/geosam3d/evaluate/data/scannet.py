@@ -1,4 +1,9 @@
-"""A scan of ScanNet v2: its .sens stream or the folders exported from it, and its labelled mesh."""
+"""A scan of ScanNet v2: its .sens stream or the folders exported from it, and its labelled mesh.
+
+It needs SCAN_vh_clean_2.ply, SCAN_vh_clean_2.0.010000.segs.json, SCAN.aggregation.json, and SCAN.sens or color/, pose/
+and intrinsic/. Frames that were resized on export also need SCAN.txt. Frames lose 1/64 of their width at every edge,
+where undistortion left them black.
+"""
 
 import io
 import struct

@@ -1,4 +1,9 @@
-"""A scene of ScanNet++: its iPhone video or its DSLR photos, and its labelled mesh."""
+"""A scene of ScanNet++: its iPhone video or its DSLR photos, and its labelled mesh.
+
+It needs mesh_aligned_0.05.ply, segments.json and segments_anno.json in scans/. Then iphone/ with colmap/ and rgb.mkv,
+rgb.mp4 or rgb/, or dslr/ with colmap/ and resized_images/; each is a capture of its own. Only frames in its COLMAP
+models are used, and of the DSLR's at most 150, with the fisheye taken out. The anonymisation masks are not used.
+"""
 
 import re
 from pathlib import Path

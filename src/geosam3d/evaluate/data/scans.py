@@ -1,4 +1,13 @@
-"""Ground truth from a labelled mesh and true cameras. The product gets the colour frames and nothing else."""
+"""Ground truth from a labelled mesh and true cameras. The product gets the colour frames and nothing else.
+
+A sequence is thinned evenly to 1,200 frames or fewer, and frame numbers count what is left. Outlines come from
+projecting the mesh, in up to 60 frames for prompts and 20 held-out ones for scores. The surface is what those show,
+with a point for each square centimetre up to 400 m², and a point is scored if three of them show it.
+
+`wall`, `floor` and `ceiling` are the room. Holes, unlabelled surface, and the classes `undefined`, `split` and `remove`
+are not scored. All other instances are objects, under their raw class names, and where they overlap the smallest wins.
+One is excluded if it fills under 0.1% of every frame for prompts, shows in no scored frame, or has no scored point.
+"""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence

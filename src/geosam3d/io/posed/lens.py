@@ -1,4 +1,10 @@
-"""The lens models of other tools, and the nearest that a `Camera` can stand for."""
+"""The lens models of other tools, and the nearest that a `Camera` can stand for.
+
+- SIMPLE_PINHOLE, PINHOLE, SIMPLE_RADIAL and RADIAL photos are unchanged, unless the distortion is too strong to invert.
+- OPENCV, FULL_OPENCV, FOV and the FISHEYE models are moved by what k1 and k2 leave over. Past 1% of the width they are
+  undistorted to a pinhole, so a wide lens loses its rim.
+- RAD_TAN_THIN_PRISM_FISHEYE, the DIVISION models, EUCM and panoramas are refused.
+"""
 
 from dataclasses import dataclass, replace
 

@@ -8,6 +8,7 @@ import yaml
 from pydantic import BaseModel, Field, TypeAdapter
 
 from geosam3d.core.errors import InputError
+from geosam3d.io.frames import MAX_FRAMES
 from geosam3d.io.photos import natural_order
 from geosam3d.io.posed.lens import GivenLens
 from geosam3d.io.posed.shots import (
@@ -20,7 +21,6 @@ from geosam3d.io.posed.shots import (
     parsing,
     small_file,
 )
-from geosam3d.io.video import MAX_FRAMES
 
 CAMERA_LIST = "cameras.json"
 Row = tuple[float, float, float]

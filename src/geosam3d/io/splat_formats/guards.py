@@ -1,4 +1,10 @@
-"""Limits, and refusals that name their cause. Every size in a file is checked before memory is taken for it."""
+"""Limits, and refusals that name their cause. Every size in a file is checked before memory is taken for it.
+
+Beyond its first million, a file may claim no more Gaussians than it has bytes. A PLY's header may take 64 KiB. JSON may
+hold 200,000 values, in 512 MiB for glTF and 4 MiB for SOG, and a glTF 2,000 nodes. A file may name only plain files in
+or below its own folder. A cut in a text PLY or a gzipped SPZ shows only when reading gets there, and one between two
+rows of a .splat cannot be seen.
+"""
 
 import struct
 import zipfile

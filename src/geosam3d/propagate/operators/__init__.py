@@ -1,4 +1,9 @@
-"""Our operators and the baselines, by name. Their defaults come from the evaluation's tuning, on generated rooms."""
+"""Our operators and the baselines, by name. Their defaults come from the evaluation's tuning, on generated rooms.
+
+Those are five rooms of seed 1000, and another reconstruction of them can move a setting by a step or two. The exception
+is `feature-heat`. It keeps k at 12, smooths less for sharper outlines in 2D, and has `fill` at 0.45, so that stray
+seeds do not claim the hidden floor behind an object.
+"""
 
 import numpy as np
 

@@ -1,12 +1,15 @@
 """Refuse footage that cannot give true poses, with the cause and the remedy."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
-from scipy.optimize import minimize
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import CaptureError
-from geosam3d.recon.sfm.bundle import Bundle
-from geosam3d.recon.sfm.tracks import Tracks
+
+if TYPE_CHECKING:  # opening a scene reads this file's limits
+    from geosam3d.recon.sfm.bundle import Bundle
+    from geosam3d.recon.sfm.tracks import Tracks
 
 MIN_VIEWS = 3
 MIN_SIDE = 64  # pixels
@@ -43,8 +46,10 @@ def check_detail(corners: int) -> None:
         )
 
 
-def check_motion(tracks: Tracks, sizes: Array) -> None:
+def check_motion(tracks: "Tracks", sizes: Array) -> None:
     """The camera must move, and not only turn. `sizes` is (views, 2)."""
+    from scipy.optimize import minimize
+
     pairs = _widest_pairs(tracks, sizes)
     if not pairs:
         raise _no_overlap(0, len(sizes))
@@ -64,7 +69,7 @@ def check_motion(tracks: Tracks, sizes: Array) -> None:
         raise _only_turned()
 
 
-def check_map(bundle: Bundle, agreement: float, overlapping: bool) -> None:
+def check_map(bundle: "Bundle", agreement: float, overlapping: bool) -> None:
     """The map must cover enough of the views, explain their tracks and hold depth."""
     posed, views = len(bundle.views), len(bundle.poses)
     if posed < max(MIN_VIEWS, min(SMALL_PIECE, 0.9 * views)):
@@ -86,7 +91,7 @@ def _only_turned() -> CaptureError:
     return CaptureError(f"The camera turned on the spot or barely moved, so the footage holds no depth. {WALK}")
 
 
-def _widest_pairs(tracks: Tracks, sizes: Array) -> list[tuple[Array, Array]]:
+def _widest_pairs(tracks: "Tracks", sizes: Array) -> list[tuple[Array, Array]]:
     """Centred pixels common to a few views and their most distant partners."""
     shared, pairs = tracks.shared(len(sizes)), []
     linked = np.flatnonzero(shared.max(1) >= MIN_SHARED)

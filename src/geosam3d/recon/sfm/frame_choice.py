@@ -1,5 +1,7 @@
 """Choose the frames to map, and the frames to fit."""
 
+from typing import TYPE_CHECKING
+
 import cv2
 import numpy as np
 from scipy.ndimage import median_filter
@@ -7,7 +9,9 @@ from scipy.ndimage import median_filter
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.geometry.up import median_depth
-from geosam3d.recon.sfm.bundle import Bundle
+
+if TYPE_CHECKING:
+    from geosam3d.recon.sfm.bundle import Bundle
 
 MIN_VIEWS = 60  # mapping needs its own density of views, however few are fitted
 MAX_EXTRA_VIEWS = 90
@@ -92,7 +96,7 @@ def keyframe_count(shares: Array, keyframes: int) -> int:
     return min(max(keyframes, round(keyframes * filmed_area(shares) / USUAL_AREA)), MAX_VIEWS)
 
 
-def keyframes_for(bundle: Bundle, keyframes: int) -> int:
+def keyframes_for(bundle: "Bundle", keyframes: int) -> int:
     """`keyframe_count` for a map at any scale."""
     depth = median_depth(bundle.cameras, bundle.points, bundle.seen)
     return keyframe_count(surface_shares(bundle.points / depth, bundle.seen), keyframes)

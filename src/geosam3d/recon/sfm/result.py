@@ -10,8 +10,7 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.io.atomic import load_arrays
-from geosam3d.io.frames import check_camera
-from geosam3d.io.video import MAX_FRAMES
+from geosam3d.io.frames import MAX_FRAMES, check_camera
 from geosam3d.recon.sfm.checks import MIN_SIDE
 
 MAX_KEYFRAMES = 1000  # those of a whole house, but few enough to choose among
