@@ -60,6 +60,8 @@ def evidence(points: Array) -> dict[str, tuple[Array, Array | None]]:
     return {
         "one seed": (click, None),
         "two seeds": (click, far_click),
+        "wide": (inside, np.hypot(points[:, 0] - 0.4, points[:, 1] - 0.4) > 0.5),
+        "halves": (points[:, 0] < 0.2, points[:, 0] > 0.8),
         "dense": (seen * inside, seen * ~inside),
         "dense, all noisy": (seen * noisy, seen * (1 - noisy)),
     }
@@ -94,7 +96,7 @@ def speed(count: int, baseline: bool, repeats: int) -> None:
         timed(f"propagate_label, {name}", partial(kernel.propagate_label, *seeds), 3 * repeats)
     if baseline:
         system = (timed("SciPy graph", partial(scipy_laplacian, points), repeats) + sparse.eye_array(count)).tocsr()
-        for name in ("one seed", "dense"):
+        for name in ("one seed", "wide", "dense"):
             timed(f"SciPy CG, one solve, {name}", partial(cg, system, cases[name][0] * 1.0, rtol=1e-6), repeats)
 
 

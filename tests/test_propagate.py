@@ -90,21 +90,24 @@ def test_subgraph_keeps_the_edges_among_its_points():
 def test_fronts_match_dijkstra_however_costs_vary(spread):
     topology = knn_graph(sheet(), k=6).topology
     costs = np.random.default_rng(0).lognormal(0, spread, len(topology.targets)).astype(np.float32)
-    starts = np.full((2, len(topology)), np.inf)
-    starts[0, 5], starts[0, 1500], starts[1, 2900] = 0, 3, 0
-    paths = dijkstra(node_matrix(topology, costs), indices=[5, 1500, 2900])
-    expected = np.stack([np.minimum(paths[0], paths[1] + 3), paths[2]])
+    costs[::50] = 0
+    costs = np.minimum(costs, costs[topology.reverse])
+    starts, wide = np.full((2, len(topology)), np.inf), np.r_[2000:2300, 2303:2900]
+    starts[0, 5], starts[0, 1500], starts[1, wide] = 0, 3, 0
+    paths = dijkstra(node_matrix(topology, costs), indices=[5, 1500])
+    from_wide = dijkstra(node_matrix(topology, costs), indices=wide, min_only=True)
+    expected = np.stack([np.minimum(paths[0], paths[1] + 3), from_wide])
     np.testing.assert_allclose(arrival_times(topology, costs, starts, np.inf)[0], expected)
     pruned = arrival_times(topology, costs, starts, 2.0)[0]
     np.testing.assert_allclose(np.subtract(*pruned).clip(-2, 2), np.subtract(*expected).clip(-2, 2), atol=1e-9)
 
 
-@pytest.mark.parametrize("time", [0.05, 5])
-def test_diffusion_matches_a_direct_solve(time):
+@pytest.mark.parametrize(("time", "is_noise"), [(0.05, True), (5, True), (5, False)])
+def test_diffusion_matches_a_direct_solve(time, is_noise):
     graph, random = knn_graph(sheet(12_000), k=6), np.random.default_rng(0)
     weights = node_matrix(graph.topology, graph.weights.astype(float))
     mass = 0.1 + random.random(len(graph))
-    heat = mass * random.random(len(graph))
+    heat = mass * (random.random(len(graph)) if is_noise else np.arange(len(graph)) < 5000)
     expected = spsolve((sparse.diags_array(mass + time * weights.sum(axis=1)) - time * weights).tocsc(), heat)
     found = diffuse(graph.topology, weights.data, time, mass, heat, heat / mass, 1e-6)
     np.testing.assert_allclose(found, expected, atol=1e-6)

@@ -22,7 +22,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder, patch.object(Kernel, "compile", record):
         scene = gs.reconstruct(gs.DEMO_CLIP, Path(folder, "scene"), preset="draft")
-        scene.export.preview(scene.segment(DEMO_CLICK), trim=False)
+        scene.export.preview(scene.segment(DEMO_CLICK))
     KERNEL_LIST.write_text("".join(f"{line}\n" for line in lines))
 
 

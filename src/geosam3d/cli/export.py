@@ -10,7 +10,6 @@ from geosam3d.cli.options import Device, Overwrite, SceneFolder
 from geosam3d.cli.progress import progress_bars
 from geosam3d.core.arguments import as_path
 from geosam3d.core.errors import InputError
-from geosam3d.core.progress import print_notices
 from geosam3d.export.kinds import FACES, KINDS, MIN_FACES, Trait, Up, kind_for
 from geosam3d.toolkit.notation import parse_click
 
@@ -116,12 +115,14 @@ def scale(
     device: Device = "auto",
 ) -> None:
     """Give one known length, which puts every export in metres. With no option, show the scale."""
-    exporter = gs.Scene.open(folder, device=device, listener=print_notices).export
-    if metres is not None and height_of is not None and between is None:
-        exporter.set_height(height_of, metres, overwrite=overwrite)
-    elif metres is not None and height_of is None and between is not None:
-        exporter.set_distance(parse_click(between[0], True), parse_click(between[1], True), metres, overwrite=overwrite)
-    elif (metres, height_of, between) != (None, None, None):
-        raise InputError("A length needs --metres, and either --height-of NAME or --between F:X,Y F:X,Y.")
+    with progress_bars() as listener:
+        exporter = gs.Scene.open(folder, device=device, listener=listener).export
+        if metres is not None and height_of is not None and between is None:
+            exporter.set_height(height_of, metres, overwrite=overwrite)
+        elif metres is not None and height_of is None and between is not None:
+            first, second = (parse_click(each, True) for each in between)
+            exporter.set_distance(first, second, metres, overwrite=overwrite)
+        elif (metres, height_of, between) != (None, None, None):
+            raise InputError("A length needs --metres, and either --height-of NAME or --between F:X,Y F:X,Y.")
     known = exporter.metres_per_unit
     print(f"One scene unit is {known:.6g} metres." if known else "The scale is arbitrary: no length is known.")

@@ -14,6 +14,7 @@ import numpy as np
 
 import geosam3d as gs
 from geosam3d.cli.options import Device, Json, SceneFolder
+from geosam3d.cli.progress import progress_bars
 from geosam3d.core.arguments import as_path
 from geosam3d.core.arrays import Array
 from geosam3d.core.errors import PromptError
@@ -28,7 +29,9 @@ _COVERAGE_VERSION = 1  # of what is kept in the scene's cache
 
 def info(folder: SceneFolder, as_json: Json = False, device: Device = "cpu") -> None:
     """Show a scene's objects, its quality report and the seconds that each stage took."""
-    print(describe(folder, device, as_json))
+    with progress_bars():
+        description = describe(folder, device, as_json)
+    print(description)
 
 
 def describe(folder: Path, device: str = "cpu", as_json: bool = False) -> str:

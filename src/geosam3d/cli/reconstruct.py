@@ -67,10 +67,10 @@ def demo(
         check_free(path, overwrite)
     with progress_bars() as listener:
         scene = gs.reconstruct(gs.DEMO_CLIP, output / "scene", preset=preset, device=device, sam=sam, listener=listener)
-    chair = scene.segment(DEMO_CLICK)
-    if overwrite or "chair" not in scene.objects:
-        scene.save("chair", chair, overwrite=overwrite)
-    gs.write_splat(splat, scene.export.extract(chair))
-    write_pictures(picture, [scene.export.preview(chair)])
-    write_pictures(animation, scene.export.turntable(chair))
+        chair = scene.segment(DEMO_CLICK)
+        if overwrite or "chair" not in scene.objects:
+            scene.save("chair", chair, overwrite=overwrite)
+        gs.write_splat(splat, scene.export.extract(chair))
+        write_pictures(picture, [scene.export.preview(chair)])
+        write_pictures(animation, scene.export.turntable(chair))
     print(*results, sep="\n")

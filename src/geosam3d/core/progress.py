@@ -40,7 +40,7 @@ class Progress:
     stage: str  # a `Stage`, except in the evaluation, whose stages are named after its scenes
     done: int
     total: int
-    subject: str = ""  # what is being downloaded
+    subject: str = ""  # such as the model that is being downloaded
 
     @property
     def title(self) -> str:
@@ -76,7 +76,7 @@ _wait_listener: ContextVar[Listener] = ContextVar("wait_listener", default=silen
 
 @contextmanager
 def reporting_waits(listener: Listener) -> Iterator[None]:
-    """In this block, `listener` hears of downloads and compiling, which start wherever something is first needed."""
+    """In this block, `listener` hears of work that starts wherever it is first needed: downloads, compiling, refits."""
     token = _wait_listener.set(wait_listener() if listener is silent else listener)
     try:
         yield

@@ -11,7 +11,7 @@ from geosam3d.propagate.diffusion import diffuse
 from geosam3d.propagate.fronts import arrival_times
 from geosam3d.propagate.topology import Topology
 
-_SLICE = 1 << 17
+_SLICE = 1 << 16
 
 
 class Backend:

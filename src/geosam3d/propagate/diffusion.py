@@ -1,6 +1,6 @@
 """One implicit heat step, (diag(mass) + time * L) u = heat, by over-relaxed sweeps over the unsettled nodes.
 
-From a good guess only the nodes near a change of label are unsettled, so most of the graph is read once.
+From a good guess only the nodes near a change of label are unsettled, and the edges elsewhere are never read.
 """
 
 from weakref import WeakKeyDictionary
@@ -9,7 +9,7 @@ import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.parallel import kernel, parallel_map, parallel_ranges
-from geosam3d.propagate.topology import Topology
+from geosam3d.propagate.topology import BLOCK, Topology
 
 _PARTS = 8  # fixed, so that the result does not depend on the number of cores
 _GROUP = 8  # flags read as one word
@@ -28,7 +28,11 @@ def diffuse(
         found = parallel_ranges(_find_seam, count, topology.indptr, topology.targets, parts=_PARTS)
         _seams[topology] = np.concatenate(found)
     temperatures = guess.copy()
-    unsettled = np.arange(-(-count // _GROUP) * _GROUP, dtype=np.uint32) < count
+    # Where a node has its own heat's temperature and so do all round it, nothing flows.
+    is_uneven = topology.highest_around(guess) > -topology.highest_around(-guess)
+    unsettled = is_uneven.repeat(BLOCK)
+    unsettled[:count] |= np.abs(heat - mass * guess) > tolerance * mass
+    unsettled[count:] = False
     state = (_seams[topology], temperatures, unsettled, unsettled.view(np.uint64))
     system = (topology.indptr, topology.targets, weights, time, mass, heat)
     precision = float(np.finfo(guess.dtype).eps)

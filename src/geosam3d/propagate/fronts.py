@@ -14,14 +14,16 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from geosam3d.core.arrays import Array
-from geosam3d.core.parallel import inlined, kernel, parallel_map
-from geosam3d.propagate.topology import Topology, thinned
+from geosam3d.core.parallel import inlined, kernel, parallel_map, parallel_ranges
+from geosam3d.propagate.topology import BLOCK, Topology, thinned
 
 _DIGIT_BITS = 8
 _DIGITS = 1 << _DIGIT_BITS
 _LEVELS = 7
 _SLOTS = _LEVELS * _DIGITS
 _LAST_KEY = float(1 << (_LEVELS * _DIGIT_BITS - 1))
+_PARTS = 4
+_UNLESS_SEED = np.array([np.inf, 0])  # a table, since a branch would be a coin toss
 _LOOK_AHEAD = 6
 _BACKLOG = 512  # improved edges that may wait to be queued
 # Columns of `links`. Its rows are the nodes, then one list head for each slot.
@@ -31,7 +33,7 @@ _NEXT, _PREVIOUS, _HEAD, _VIA = range(4)
 def arrival_times(topology: Topology, costs: Array, starts: Array, margin: float) -> tuple[Array, list[Array]]:
     """When each of one or two fronts, leaving nodes at `starts` (F, N), reaches every node, and by which edge.
 
-    Edges count from 1 here, and 0 is none.
+    An edge costs the same in both directions, and either may be named. They count from 1 here, and 0 is none.
     Of two fronts, each stops where it is over `margin` behind the other. Its times there are upper bounds.
     """
     sample = thinned(costs)
@@ -40,20 +42,27 @@ def arrival_times(topology: Topology, costs: Array, starts: Array, margin: float
     times = np.array(starts, np.float64, order="C")
     rivals = times[::-1]  # a lone front is its own rival, and never behind
 
-    def advance(front: int) -> Array:
-        # The rival's times only fall, so reading them while it runs changes how soon this stops and nothing else.
-        links = np.zeros((len(topology) + _SLOTS, 4), np.uint32)
-        _advance(topology.indptr, topology.targets, costs, times[front], rivals[front], links, 1 / width, margin)
-        return links[: len(topology), _VIA]
+    graph = topology.indptr, topology.targets, costs
+    links = np.zeros((len(times), len(topology) + _SLOTS, 4), np.uint32)
+    for own, own_links in zip(times, links, strict=True):
+        is_seed = own == 0
+        blocks = np.flatnonzero(topology.highest_around(is_seed))
+        parallel_ranges(_leave_seeds, len(blocks), blocks, is_seed, *graph, own, own_links, parts=_PARTS)
 
-    return times, parallel_map(advance, range(len(times)))
+    # The rival's times only fall, so reading them while it runs changes how soon a front stops and nothing else.
+    parallel_map(lambda at: _advance(*graph, times[at], rivals[at], links[at], 1 / width, margin), range(len(times)))
+    return times, list(links[:, : len(topology), _VIA])
 
 
 def arrival_gradients(topology: Topology, via: list[Array], time_gradients: Array) -> tuple[Array, Array]:
     """Gradients of the costs and of the starts: each time's gradient flows back along its path."""
     cost_gradients, start_gradients = np.zeros(len(topology.targets)), np.array(time_gradients, order="C")
     for front in range(len(via)):
-        _flow_back(topology.sources, via[front].astype(np.int64) - 1, start_gradients[front], cost_gradients)
+        edges = via[front].astype(np.int64) - 1
+        nodes = np.flatnonzero(edges >= 0)
+        parents = np.full(len(edges), -1)
+        parents[nodes] = topology.sources[edges[nodes]] + topology.targets[edges[nodes]] - nodes  # the other end
+        _flow_back(parents, edges, start_gradients[front], cost_gradients)
     return cost_gradients, start_gradients
 
 
@@ -95,6 +104,31 @@ def _enqueue(links: Array, node: Any, key: float, now: int) -> None:
 
 
 @kernel
+def _leave_seeds(
+    start: int,
+    stop: int,
+    blocks: Array,
+    is_seed: Array,
+    indptr: Array,
+    targets: Array,
+    costs: Array,
+    times: Array,
+    links: Array,
+) -> None:
+    """The step from the nodes that start at 0. The nodes round them take it, so a wide seed's inside is never read."""
+    for block in blocks[start:stop]:
+        for place in range(block * BLOCK, min((block + 1) * BLOCK, len(times))):
+            node = np.uint32(place)
+            if not is_seed[node]:
+                best, via = times[node], np.uint32(0)
+                for edge in range(indptr[node], indptr[np.uint32(place + 1)]):
+                    arrival = costs[edge] + _UNLESS_SEED[np.uint8(is_seed[targets[edge]])]
+                    via = np.uint32(edge + 1) if arrival < best else via
+                    best = arrival if arrival < best else best
+                times[node], links[node, _VIA] = best, via
+
+
+@kernel
 def _advance(
     indptr: Array,
     targets: Array,
@@ -111,9 +145,7 @@ def _advance(
     batch, improved = np.empty(count + 1, np.uint32), np.empty(_BACKLOG + count, np.uint32)
     now = size = 0
     for seed in range(count):
-        batch[size] = seed
-        size += times[seed] == 0
-        if 0 < times[seed] < np.inf:
+        if times[seed] < np.inf and (times[seed] > 0 or links[seed, _VIA]):
             _enqueue(links, np.uint32(seed), times[seed] * keys_per_time, now)
     while True:
         waiting = np.uint32(0)
@@ -163,16 +195,16 @@ def _advance(
 
 
 @kernel
-def _flow_back(sources: Array, via: Array, gradients: Array, cost_gradients: Array) -> None:
+def _flow_back(parents: Array, via: Array, gradients: Array, cost_gradients: Array) -> None:
     """Empty the tree of shortest paths from its leaves, which leaves all gradient at the roots."""
     children = np.zeros(len(via), np.int64)
-    for edge in via:
-        if edge >= 0:
-            children[sources[edge]] += 1
+    for parent in parents:
+        if parent >= 0:
+            children[parent] += 1
     for leaf in np.flatnonzero(children == 0):
         node = leaf
         while via[node] >= 0 and children[node] == 0:
-            parent = sources[via[node]]
+            parent = parents[node]
             cost_gradients[via[node]] += gradients[node]
             gradients[parent] += gradients[node]
             gradients[node] = 0

@@ -89,15 +89,21 @@ class HeatGeodesicKernel:
     def _nearest_label(self, backend: Backend, costs: Values, evidence: Values) -> Values:
         """1 where the front from positive `evidence` arrives first, 0 where the other or neither does."""
         xp, reach = backend.xp, self._reach(backend)
-        delays = reach * (_PROMPT / abs(evidence).clip(min=_FAINTEST) - 1).clip(min=0)
-        starts = xp.stack([xp.where(evidence > 0, delays, np.inf), xp.where(evidence < 0, delays, np.inf)])
+
+        def start(evidence: Values, reach: Values) -> Values:
+            return xp.where(evidence > 0, reach * (_PROMPT / evidence.clip(min=_FAINTEST) - 1).clip(min=0), np.inf)
+
+        def label(ours: Values, theirs: Values) -> Values:
+            # Finite stand-ins for "never", with ours the later, so that a point that neither reaches gets 0.
+            lead = theirs.clip(max=1e200) - ours.clip(max=2e200)
+            ramp = backend.load((lead / margin).clip(-1, 1))
+            return 0.5 + ramp * (0.75 - 0.25 * ramp * ramp)
+
+        starts = xp.stack([backend.elementwise(start, side, reach) for side in (evidence, -evidence)])
         sample = thinned(reach)
         margin = sample[sample.argsort()[len(sample) // 2]].clip(min=1e-30)
-        ours, theirs = backend.arrival_times(self._topology, costs, starts, float(as_numpy(margin)))
-        # Finite stand-ins for "never", with ours the later, so that a point that neither reaches gets 0.
-        lead = theirs.clip(max=1e200) - ours.clip(max=2e200)
-        ramp = backend.load((lead / margin).clip(-1, 1))
-        return 0.5 + ramp * (0.75 - 0.25 * ramp * ramp)
+        arrivals = backend.arrival_times(self._topology, costs, starts, float(as_numpy(margin)))
+        return backend.elementwise(label, *arrivals)
 
     def _surroundings(self, backend: Backend, seeds: Values) -> Values:
         """A Gaussian of distance, as wide as the seeds' connected piece. Only contrast takes it below one half."""

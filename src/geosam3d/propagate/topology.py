@@ -11,6 +11,7 @@ from geosam3d.geometry.neighbours import KDTree
 
 _MORTON_BITS = 20
 _SAMPLE = 4096
+BLOCK = 32  # nodes in a row, and so close together, that a query can pass over at once
 _QUERIES = 1 << 16  # at a time, so that the answers' buffers are reused
 
 
@@ -46,6 +47,18 @@ class Topology:
     def reverse(self) -> Array:
         """(E,) the same edge in the other direction."""
         return _reverse_edges(self.indptr, self.targets)
+
+    def highest_around(self, values: Array) -> Array:
+        """For each block, the largest of `values` (N,) in it and in the blocks that its edges lead to."""
+        starts, blocks = self._block_rows
+        in_blocks = np.maximum.reduceat(values, np.arange(0, len(self), BLOCK))
+        return np.asarray(np.maximum.reduceat(in_blocks[blocks], starts))
+
+    @cached_property
+    def _block_rows(self) -> tuple[Array, Array]:
+        count = -(-len(self) // BLOCK)
+        starts, blocks = np.empty(count, np.int64), np.empty(count + len(self.targets), np.int32)
+        return starts, blocks[: _join_blocks(self.indptr, self.targets, starts, np.full(count, -1), blocks)].copy()
 
     def edges_of(self, nodes: Array) -> Array:
         """The edges that leave `nodes`, node after node."""
@@ -127,6 +140,21 @@ def _symmetric_rows(nearest: Array, one_way: Array) -> tuple[Array, Array]:
                 targets[free[j]] = i
                 free[j] += 1
     return indptr, targets
+
+
+@kernel
+def _join_blocks(indptr: Array, targets: Array, starts: Array, last_from: Array, blocks: Array) -> int:
+    """Lists each block and then its neighbours, from `starts` on in `blocks`. Returns how much of that is used."""
+    used = 0
+    for block in range(len(starts)):
+        starts[block], blocks[used], last_from[block] = used, block, block
+        used += 1
+        for edge in range(indptr[block * BLOCK], indptr[min((block + 1) * BLOCK, len(indptr) - 1)]):
+            other = targets[edge] // np.uint32(BLOCK)
+            if last_from[other] != block:
+                blocks[used], last_from[other] = other, block
+                used += 1
+    return used
 
 
 @kernel

@@ -1,7 +1,7 @@
 """On a first run, other processes compile the kernels while the weights download and the footage is scanned.
 
-`kernels.jsonl` lists them as a reconstruction and a click need them, and `python -m tools.list_kernels` writes it. A
-kernel that it lacks is compiled at its first call.
+`kernels.jsonl` lists them as a reconstruction, a click and a refit need them. One that it lacks is compiled at its
+first call. `python -m tools.list_kernels` writes it.
 """
 
 import gc
