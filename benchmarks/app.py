@@ -22,7 +22,7 @@ from playwright.sync_api import Page, expect
 import geosam3d as gs
 from geosam3d.app.viewer import write_for_display
 from geosam3d.app.workspace import DISPLAY_BYTES
-from tests.app_helpers import CHAIR, FRAME, open_page, place, running_app
+from tests.app_helpers import CHAIR, FRAME, new_page, open_browser, place, running_app
 
 # Each differs, so that no answer comes from a cache: the chair, the mug, the table, the book, the can, the bottle.
 CLICKS = [CHAIR, (0.55, 0.49), (0.62, 0.6), (0.73, 0.53), (0.75, 0.41), (0.62, 0.37)]
@@ -90,7 +90,8 @@ def main() -> None:
         alone = segment_alone(scene)
         with (
             running_app(folder, "--port", 0, "--library", Path(temporary, "library")) as (_, address),
-            open_page() as page,
+            open_browser() as browser,
+            new_page(browser) as page,
         ):
             shown = click_in_page(page, address)
             added = [whole - part for whole, part in zip(shown, alone, strict=True)]

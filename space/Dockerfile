@@ -1,18 +1,12 @@
 # Build from the project's root: docker build -f space/Dockerfile .
-FROM node:22-bookworm AS wheel
-RUN apt-get update && apt-get install -y --no-install-recommends python3-pip
-COPY . /project
-RUN python3 -m pip wheel --no-deps --wheel-dir /wheel /project && test -f /project/src/geosam3d/app/static/index.html
-
 FROM python:3.11-bookworm
 # A Space runs as user 1000.
 RUN useradd --create-home --uid 1000 user
 USER user
 WORKDIR /home/user
 ENV PATH=/home/user/.local/bin:$PATH PIP_NO_CACHE_DIR=1
-RUN pip install --user torch --index-url https://download.pytorch.org/whl/cpu
-COPY --from=wheel /wheel /wheel
-RUN pip install --user /wheel/*.whl
+COPY --chown=user . project
+RUN pip install --user ./project && test -f project/src/geosam3d/app/static/index.html && rm -r project
 # Fetches the weights and compiles the kernels, which the first visitor would otherwise wait for.
 RUN geosam3d demo --preset draft -o warm-up && geosam3d segment warm-up/scene --name mug --text mug && rm -r warm-up
 

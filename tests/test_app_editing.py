@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import zipfile
+from dataclasses import replace
 from urllib.parse import unquote
 
 import cv2
@@ -13,10 +14,11 @@ import pytest
 from PIL import Image
 
 import geosam3d as gs
+from geosam3d.app.history import key_of
 from geosam3d.app.library import Library
 from geosam3d.app.settings import Settings
 from geosam3d.app.viewer import camera_of, view_of, write_for_display
-from tests.app_helpers import CHAIR, FRAME, MUG, signed_in
+from tests.app_helpers import CHAIR, FRAME, MUG, exported, signed_in, spot_with_sizes
 
 
 class Tab:
@@ -39,8 +41,9 @@ class Tab:
         self.state = response.json()
         return self.state["touched"]
 
-    def draw(self, name, tool, *points, on=FRAME, positive=True):
-        return self.edit("draw", name=name, mark={"tool": tool, "on": on, "points": points, "positive": positive})
+    def draw(self, name, tool, *points, on=FRAME, positive=True, shown="all"):
+        mark = {"tool": tool, "on": on, "points": points, "positive": positive}
+        return self.edit("draw", name=name, mark=mark, shown=shown)
 
     def object(self, name):
         return next(each for each in self.state["objects"] if each["name"] == name)
@@ -48,10 +51,11 @@ class Tab:
     def values(self, name, kind):
         return np.frombuffer(self.get(f"masks/{self.object(name)['key']}/values/{kind}").content, np.uint8)
 
-    def export(self, kind, names, height=None):
-        body = {"kind": kind, "names": names, "upright": False, "stride": 24, "height": height}
-        made = self.client.post(f"{self.url}/downloads", json=body).raise_for_status().json()
-        return self.get(f"downloads/{made['id']}")
+    def export(self, kind, names):
+        return exported(self.client, self.url, kind=kind, names=names, stride=24)
+
+    def scale(self, metres, replace=False, **span):
+        return self.client.post(f"{self.url}/scale", json={"span": span, "metres": metres, "replace": replace})
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +106,7 @@ def test_a_category_follows_the_name_until_it_is_given_and_then_outlives_edits(t
     assert tab.object(name)["category"] == "mug"
     tab.edit("category", name=name, category=" tea  cup ")
     tab.draw(name, "click", CHAIR)
-    tab.edit("level", name=name, level="group")
+    tab.edit("level", name=name, level="object")
     tab.draw(name, "lasso", (0, 0), (1, 0), (1, 0.4), positive=False)
     name = tab.edit("rename", name=name, new_name="left")
     assert saved.category(name) == "tea cup"
@@ -187,15 +191,19 @@ def test_crop_grow_and_shrink_undo_and_redo(tab, saved):
 
 
 def test_one_step_goes_round_the_levels(tab, saved):
-    spots = [(x, y) for y in (0.49, 0.36, 0.42, 0.7) for x in (CHAIR[0], 0.6, 0.72)]
-    choices = ((spot, saved.alternatives(gs.Click(FRAME, 640 * spot[0], 480 * spot[1]))) for spot in spots)
-    spot, levels = next((spot, levels) for spot, levels in choices if len(levels) > 1)
+    spot, levels = spot_with_sizes(saved)
     name, visited = tab.draw(None, "click", spot), []
     for _ in levels:
         tab.edit("level", name=name, level="next")
         visited.append(tab.object(name)["level"])
         assert np.array_equal(saved.load(name).mask, levels[visited[-1]].mask)
     assert set(visited) == set(levels) and visited[-1] == "object"
+    sizes = {each["level"]: each["key"] for each in tab.get(f"masks/{tab.object(name)['key']}/sizes").json()}
+    assert [*sizes] == [*levels] and sizes["object"] == tab.object(name)["key"]
+    for level, key in sizes.items():
+        assert (
+            tab.get(f"masks/{key}/values/bits").content == np.packbits(levels[level].mask, bitorder="little").tobytes()
+        )
 
 
 def test_distance_and_confidence_explain_the_mask(tab, saved):
@@ -206,9 +214,9 @@ def test_distance_and_confidence_explain_the_mask(tab, saved):
 
 
 def test_the_inventory_offers_only_what_is_not_in_the_list(tab, saved):
-    before = tab.get("suggestions").json()
+    before = tab.get("suggestions").json()["items"]
     name = tab.edit("adopt", keys=[before[0]["key"]])
-    assert before[0] not in tab.get("suggestions").json() and saved.objects == [name]
+    assert before[0] not in tab.get("suggestions").json()["items"] and saved.objects == [name]
     assert tab.edit("adopt", keys=[before[0]["key"]]) == name and saved.objects == [name]
     chair = tab.object(tab.draw(None, "click", CHAIR))
     thumbnail = np.array(Image.open(io.BytesIO(tab.get(f"masks/{chair['key']}/thumbnail").content)))
@@ -262,16 +270,23 @@ def test_refused_edits_change_nothing(tab, saved):
         tab.attempt("draw", name=chair, mark=mark | {"on": 9999}),
         tab.attempt("draw", name=chair, mark=mark | {"points": [(2, 2)]}),
         tab.attempt("crop", name=chair, mode="keep", center=[99, 0, 0], size=[1, 1, 1], axes=np.eye(3).tolist()),
+        tab.attempt("draw", name=chair, mark=mark | {"tool": "box", "points": [(1 / 7, 1 / 3), (1 / 7, 0.9)]}),
+        tab.attempt("rename", name=chair, new_name="a" * 201),
         tab.client.get(f"{tab.url}/frames/9999"),
+        tab.scale(-1, name=chair),
+        tab.client.post(f"{tab.url}/exports", json={"kind": "ply", "names": ["renamed since"]}),
+        tab.client.post(f"{tab.url}/exports", json={"kind": "ply", "names": []}),
     ]
-    assert all(response.is_client_error and response.json()["message"] for response in refused)
+    for response in refused:
+        assert response.is_client_error
+        assert not re.search(r"\d\.\d{4}|should|geosam3d|--", message := response.json()["message"]), message
     assert tab.get("objects").json()["revision"] == tab.state["revision"] and saved.objects == [chair, mug]
 
 
 def test_colours_and_levels_outlive_the_server(tab, saved, tmp_path):
-    name = tab.draw(None, "click", CHAIR)
+    name = tab.draw(None, "click", spot_with_sizes(saved)[0])
     tab.edit("recolor", name=name, color="#123456")
-    tab.edit("level", name=name, level="part")
+    tab.edit("level", name=name, level="next")
     url = f"/api/scenes/{Library(tmp_path).link(saved.folder)}"
     with signed_in(Settings(tmp_path)) as client:
         assert Tab(client, url).state["objects"] == tab.state["objects"]
@@ -282,14 +297,87 @@ def test_colours_and_levels_outlive_the_server(tab, saved, tmp_path):
 
 def test_downloads_keep_names_as_text(tab, saved):
     name = tab.edit("rename", name=tab.draw(None, "click", MUG), new_name='../杯"; x=<b>.exe')
-    response = tab.export("boxes", [name], height=0.1)
+    response = tab.export("boxes", [name])
     assert (
         unquote(response.headers["content-disposition"]) == "attachment; filename*=utf-8''_._杯_; x=_b_.exe-boxes.json"
     )
-    assert saved.export.box(name).size[2] * saved.export.metres_per_unit == pytest.approx(0.1)
     with zipfile.ZipFile(io.BytesIO(tab.export("coco", [name]).content)) as archive:
         records = [json.loads(archive.read(part)) for part in archive.namelist() if part.endswith(".json")]
     assert {each["name"] for record in records if "categories" in record for each in record["categories"]} == {name}
+
+
+def test_a_key_follows_every_prompt_through_saving(saved):
+    mask = saved.segment(gs.Click(FRAME, 352, 235))
+    strokes = np.eye(480, 640, dtype=bool)
+    prompts = [
+        *(gs.Click(frame, 352, 235) for frame in (FRAME, 3, saved.camera(FRAME), saved.camera(3))),
+        *(gs.Click(FRAME, 353, 235, positive) for positive in (True, False)),
+        *(gs.Scribble(FRAME, each) for each in (strokes, strokes[::-1])),
+        *(gs.Box(FRAME, 1, 2, 3, bottom) for bottom in (4, 5)),
+        gs.Text("mug"),
+    ]
+    selections = [replace(mask, prompts=(prompt,)) for prompt in prompts]
+    assert len(set(map(key_of, selections))) == len(prompts)
+    for selection in selections:
+        saved.save("one", selection, overwrite=True)
+        assert key_of(saved.load("one")) == key_of(selection)
+
+
+def test_an_object_keeps_its_id_when_another_program_renames_it(tab, saved):
+    before = tab.object(tab.draw(None, "click", MUG))
+    saved.rename(before["name"], "mug")
+    saved.save(before["name"], saved.segment(gs.Click(FRAME, 195, 235)))
+    saved.delete(before["name"])
+    (after,) = tab.get("objects").json()["objects"]
+    assert (after["name"], after["id"], after["color"]) == ("mug", before["id"], before["color"])
+
+
+def test_marks_act_on_what_is_drawn(tab, saved):
+    """From where the mug hides a part of the chair."""
+    mug, chair = (saved.segment(gs.Click(FRAME, 640 * x, 480 * y)) for x, y in (MUG, CHAIR))
+    near, far = (np.median(saved.gaussians.means[each.mask], axis=0) for each in (mug, chair))
+    far = saved.gaussians.means[chair.mask][np.linalg.norm(saved.gaussians.means[chair.mask] - far, axis=1).argmin()]
+    camera = gs.Camera.looking_at(near + 0.6 * (near - far), far, saved.up)
+    view, middle = view_of(camera).model_dump(), (0.5, 0.5)
+    assert saved.render_mask(mug, camera)[240, 320]
+
+    name = tab.draw(None, "click", CHAIR)
+    for shown, positive in (("object", True), ("rest", False)):
+        for tool, points in {"click": [middle], "lasso": [(0, 0), (1, 0), (1, 1)]}.items():
+            mark = {"tool": tool, "on": view, "points": points, "positive": positive}
+            assert "Press 1" in tab.attempt("draw", name=name, mark=mark, shown=shown).json()["message"]
+    for tool, points in {"click": [middle], "scribble": [middle, (0.505, 0.5)]}.items():
+        tab.draw(name, tool, *points, on=view, positive=False, shown="object")
+        after = saved.load(name).mask
+        assert after.sum() < chair.mask.sum() and not (after & ~chair.mask).any()
+        tab.edit("undo")
+    nowhere = {"tool": "click", "on": view, "points": [(0.01, 0.01)], "positive": False}
+    assert "Nothing is shown" in tab.attempt("draw", name=name, mark=nowhere, shown="object").json()["message"]
+
+    name = tab.draw(None, "click", MUG)
+    tab.draw(name, "click", middle, on=view, shown="rest")
+    assert saved.load(name).mask[chair.mask].mean() > 0.5
+
+
+def test_the_scale_is_set_by_two_points_or_a_height_and_never_replaced_unasked(tab, saved):
+    name = tab.draw(None, "click", MUG)
+    marks = [{"tool": "click", "on": FRAME, "points": [spot], "positive": True} for spot in (MUG, CHAIR)]
+    start, end = (
+        tab.client.post(f"{tab.url}/points", json={"action": "draw", "name": None, "mark": mark}).json()
+        for mark in marks
+    )
+    scale = tab.scale(1.5, start=start, end=end).json()["metres_per_unit"]
+    clicks = [gs.Click(FRAME, 640 * x, 480 * y) for x, y in (MUG, CHAIR)]
+    assert scale == saved.export.metres_per_unit
+    assert scale == pytest.approx(saved.export.set_distance(*clicks, 1.5, overwrite=True), rel=0.02)
+    assert re.search(r"this is [\d.]{1,4} cm. Make it 10 cm", tab.scale(0.1, name=name).json()["message"])
+    assert saved.export.metres_per_unit == pytest.approx(scale, rel=0.02)
+    tab.scale(0.1, replace=True, name=name).raise_for_status()
+    assert saved.export.box(name).size[2] == pytest.approx(0.1)
+    (saved.folder / "scale.json").write_text("damaged")
+    assert tab.get("objects").json()["metres_per_unit"] is None
+    tab.client.delete(f"{tab.url}/scale").raise_for_status()
+    assert saved.export.metres_per_unit is None
 
 
 def test_the_displayed_splat_keeps_its_rows_and_drops_only_harmonics(tmp_path):

@@ -22,13 +22,11 @@ from fastapi.testclient import TestClient
 
 import geosam3d as gs
 from geosam3d.app import jobs, server
-from geosam3d.app.jobs import Timeline
 from geosam3d.app.settings import PUBLIC_LIMITS, Limits, Settings
-from geosam3d.app.uploads import SUFFIXES
+from geosam3d.app.state import OPEN_SCENES
+from geosam3d.app.timeline import Timeline
 from geosam3d.core.names import safe_file_name
-from geosam3d.io.photos import PHOTO_SUFFIXES
-from geosam3d.io.video import VIDEO_SUFFIXES
-from tests.app_helpers import running_app, signed_in, wait_for
+from tests.app_helpers import exported, held, running_app, signed_in, wait_for
 
 SPACE = Path(__file__).parents[1] / "space"
 PUBLIC = "https://space.example"
@@ -58,8 +56,20 @@ def visitor(client):
     return other
 
 
-def workers(parent=None):
-    return [child for child in psutil.Process(parent).children() if "geosam3d.app.worker" in child.cmdline()]
+def workers(parent=None, module="geosam3d.app.worker"):
+    children = psutil.Process(parent).children()
+    return [child for child in children if not has_ended(child) and module in child.cmdline()]
+
+
+def lasso(client, scene="room"):
+    mark = {"tool": "lasso", "on": 0, "points": [[0, 0], [1, 0], [1, 1]], "positive": True}
+    revision = client.get(f"/api/scenes/{scene}/objects").json()["revision"]
+    body = {"revision": revision, "edit": {"action": "draw", "name": None, "mark": mark}}
+    return client.post(f"/api/scenes/{scene}/edits", json=body)
+
+
+def copy_scene(source, target):
+    return shutil.copytree(source, target, ignore=shutil.ignore_patterns("objects", "cache"))
 
 
 def has_ended(process):
@@ -113,11 +123,17 @@ def test_nothing_outside_its_scenes_is_served(start, tmp_path):
 
 
 def test_only_a_real_scene_is_deleted(start, demo_scene_folder, tmp_path):
-    own, foreign = shutil.copytree(demo_scene_folder, tmp_path / "library" / "own"), tmp_path / "library" / "game"
+    own, foreign = copy_scene(demo_scene_folder, tmp_path / "library" / "own"), tmp_path / "library" / "game"
     foreign.mkdir()
     (foreign / "scene.json").write_text("{}")
     client = start()
-    assert [client.delete(f"/api/scenes/{name}").status_code for name in ("own", "game")] == [200, 400]
+    (copy_scene(own, own.with_name("emptied")) / "scene.json").write_text("")
+    (copy_scene(own, own.with_name("lost")) / "scene.json").unlink()
+    (copy_scene(own, own.with_name("cut")) / "gaussians.ply").write_text("ply")
+    for name in ("emptied", "lost", "cut"):
+        assert "geosam3d " not in client.get(f"/api/scenes/{name}").json()["message"]
+        assert client.delete(f"/api/scenes/{name}").status_code == 200 and not own.with_name(name).exists()
+    assert [client.delete(f"/api/scenes/{name}").status_code for name in ("own", "game")] == [200, 404]
     assert foreign.exists() and not own.exists()
 
 
@@ -127,7 +143,7 @@ def test_uploads_are_refused_early_and_stop_at_their_size(start, tmp_path):
     assert too_large.status_code == 413 and "limit is 1 MB" in too_large.json()["message"]
     assert announce(client, *[(f"{n}.jpg", 1) for n in range(4)]).status_code == 413
     assert announce(client, ("a.jpg", 1), ("A.JPG", 1)).status_code == 400
-    for names in (["transforms.json"], ["a.jpg"], ["a.mp4", "b.ply"], ["a.jpg", "transforms.json"], []):
+    for names in (["transforms.json"], ["a.jpg"], ["clips.mp4/"], ["a.jpg", "transforms.json"], []):
         assert announce(client, *[(name, 1) for name in names]).status_code == 415
     assert client.post("/api/jobs", content=b" " * 3_000_000).status_code == 413
 
@@ -143,7 +159,6 @@ def test_file_names_are_safe_everywhere():
     names = {"客厅 10.HEIC": "客厅 10.HEIC", "C:\\a/b.jpg": "C__a_b.jpg", "NUL.mp4": "_NUL.mp4", ".x.jpg": "_x.jpg"}
     assert {name: safe_file_name(name) for name in names} == names
     assert len(safe_file_name("厅" * 196 + ".jpg").encode()) < 255
-    assert set(SUFFIXES["photo"]) == set(PHOTO_SUFFIXES) and set(SUFFIXES["video"]) == set(VIDEO_SUFFIXES)
 
 
 def test_clips_with_photos_and_a_zip_within_the_limits_are_taken(start, tmp_path):
@@ -180,7 +195,8 @@ def test_jobs_take_turns_and_cancelling_leaves_nothing(start):
     client = start()
     first, second = (client.post("/api/jobs", json=DEMO).json()["id"] for _ in range(2))
     (process,) = wait_for(workers)
-    assert client.get(f"/api/jobs/{second}").json().items() >= {"state": "queued", "ahead": 1}.items()
+    wait_for(lambda: client.get(f"/api/jobs/{second}").json()["state"] == "queued")
+    assert client.get(f"/api/jobs/{second}").json()["ahead"] == 1
     client.delete(f"/api/jobs/{first}")
     assert has_ended(process) and client.get(f"/api/jobs/{first}").status_code == 404
     wait_for(workers)[0].kill()  # as a lack of memory would
@@ -231,30 +247,66 @@ def test_a_visitors_work_is_bounded_and_leaves_others_theirs(start, demo_scene_f
         each.get("/api/scenes")
     anns, bobs = state._last_seen
     for root in (anns, bobs):
-        shutil.copytree(demo_scene_folder, root / "room", ignore=shutil.ignore_patterns("objects"))
+        copy_scene(demo_scene_folder, root / "room")
 
-    def lasso():
-        mark = {"tool": "lasso", "on": 0, "points": [[0, 0], [1, 0], [1, 1]], "positive": True}
-        revision = ann.get("/api/scenes/room/objects").json()["revision"]
-        body = {"revision": revision, "edit": {"action": "draw", "name": None, "mark": mark}}
-        return ann.post("/api/scenes/room/edits", json=body)
-
-    def export(stride):
-        body = {"kind": "colmap", "names": [], "upright": False, "stride": stride, "height": None}
-        return ann.post("/api/scenes/room/downloads", json=body)
-
-    assert lasso().status_code == 200 and "Delete some" in lasso().json()["message"]
+    assert lasso(ann).status_code == 200 and "Delete some" in lasso(ann).json()["message"]
     assert gs.Scene.open(anns / "room").objects == ["object 1"]
-    assert "one in 24" in export(23).json()["message"] and export(24).status_code == 200
+    too_many = ann.post("/api/scenes/room/exports", json={"kind": "colmap", "names": [], "stride": 23})
+    assert "one in 24" in too_many.json()["message"]
+    exported(ann, "/api/scenes/room", kind="colmap", names=[], stride=24)
 
     ration = state._rate_limits[anns]
-    assert ration._left < PUBLIC_LIMITS.work_seconds
-    ration._left = -40  # as after a long export
+    assert ration.charge(0) < PUBLIC_LIMITS.work_seconds
+    ration.charge(ration.charge(0) - 100)
+    hover = {"action": "draw", "name": None, "mark": {"tool": "click", "on": 0, "points": [[0, 0]], "positive": True}}
+    assert ann.post("/api/scenes/room/rehearsals", json=hover).status_code == 429
+    assert ann.get("/api/scenes/room/frames/0").status_code == 200
+    ration.charge(ration.charge(0) + 40)  # as after a long export
+    (made,) = ann.get("/api/scenes/room/exports").json()
+    assert ann.get(f"/api/scenes/room/exports/{made['id']}").status_code == 200
+    assert bob.get(f"/api/scenes/room/exports/{made['id']}").status_code == 404
     for path in ("frames/0", "cover"):
         assert "in 3 min" in ann.get(f"/api/scenes/room/{path}").json()["message"]
         assert bob.get(f"/api/scenes/room/{path}").status_code == 200
     ration._counted -= 180
     assert ann.get("/api/scenes/room/frames/0").status_code == 200
+
+
+def test_undo_outlasts_other_scenes_being_opened(start, demo_scene_folder, tmp_path):
+    client = start()
+    for number in range(OPEN_SCENES + 1):
+        copy_scene(demo_scene_folder, tmp_path / "library" / f"room{number}")
+    lasso(client, "room0").raise_for_status()
+    for number in range(OPEN_SCENES):
+        client.get(f"/api/scenes/room{number + 1}/objects").raise_for_status()
+    client.app.state.state.sweep()
+    body = {"revision": client.get("/api/scenes/room0/objects").json()["revision"], "edit": {"action": "undo"}}
+    assert client.post("/api/scenes/room0/edits", json=body).json()["objects"] == []
+
+
+def test_exports_are_cancelled_at_once_fail_in_plain_words_and_go_with_their_scene(start, demo_scene_folder, tmp_path):
+    copy_scene(demo_scene_folder, tmp_path / "library" / "room")
+    client, url = start(limits=Limits(exports_at_once=1, kept_exports=2)), "/api/scenes/room/exports"
+    request = {"kind": "labels", "names": [lasso(client).json()["touched"]]}
+    first = client.post(url, json=request).json()["id"]
+    assert "Wait for one" in client.post(url, json=request).json()["message"]
+    (process,) = wait_for(lambda: workers(module="geosam3d.app.export_worker"))
+    client.delete(f"{url}/{first}")
+    wait_for(lambda: has_ended(process))
+    assert client.get(url).json() == []
+
+    client.post(url, json=request)
+    wait_for(lambda: workers(module="geosam3d.app.export_worker"))[0].kill()  # as a lack of memory would
+    wait_for(lambda: "stopped" in (client.get(url).json()[0]["error"] or ""))
+    with held(client.app.state.state.exports):
+        client.post(url, json=request)
+        client.delete(f"/api/scenes/room/exports/{client.get(url).json()[0]['id']}")
+        client.post(url, json=request)
+        assert [each["state"] for each in client.get(url).json()] == ["queued", "failed"]
+        assert "was stopped" in start().get(url).json()[0]["error"]  # to a server that does not have the job
+        client.delete("/api/scenes/room").raise_for_status()
+    wait_for(lambda: not list(tmp_path.rglob("*export-*")))
+    assert not list(tmp_path.glob("library/.exports/*"))
 
 
 def test_the_public_queue_is_bounded_and_frees_its_places(start, monkeypatch):
@@ -335,5 +387,5 @@ def test_a_taken_port_or_a_missing_scene_is_explained(cli, tmp_path):
 
 def test_without_the_page_the_command_says_what_is_missing(tmp_path, monkeypatch):
     monkeypatch.setattr(server, "PAGE", tmp_path / "static")
-    with pytest.raises(gs.GeoSamError, match=r"Install Node\.js"):
+    with pytest.raises(gs.GeoSamError, match="Install geosam3d again"):
         server.serve(Settings(tmp_path), 0, None, open_browser=False)

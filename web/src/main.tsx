@@ -1,12 +1,14 @@
 import { signal } from "@preact/signals";
 import { render } from "preact";
-import { answer, client, type Api } from "./api";
+import { answer, client } from "./api";
 import { Building } from "./building/Building";
 import { Editor } from "./editor/Editor";
 import { Start } from "./start/Start";
+import { Uploads } from "./start/uploads";
 import "./styles/base.css";
 import "./styles/start.css";
 import "./styles/editor.css";
+import { openDialogs } from "./ui/Dialog";
 import { Loading, useLoaded } from "./ui/loading";
 import { Toasts } from "./ui/toasts";
 
@@ -15,20 +17,23 @@ addEventListener("hashchange", () => (hash.value = location.hash));
 // A file that misses the drop zone would replace the page.
 for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
 
-function Page({ config }: { config: Api["Config"] }) {
+function App() {
+  const { data: config, error } = useLoaded(() => answer(client.GET("/api/config")));
   const [, kind, encoded] = hash.value.split("/");
   const id = decodeURIComponent(encoded ?? "");
-  if (kind === "scene") return <Editor key={id} id={id} config={config} />;
-  if (kind === "job") return <Building key={id} id={id} />;
-  return <Start config={config} />;
-}
-
-function App() {
-  const config = useLoaded(() => answer(client.GET("/api/config")));
   return (
     <>
-      {config.data ? <Page config={config.data} /> : <Loading error={config.error} />}
-      <Toasts />
+      {!config ? (
+        <Loading error={error} />
+      ) : kind === "scene" ? (
+        <Editor key={id} id={id} config={config} />
+      ) : kind === "job" ? (
+        <Building key={id} id={id} />
+      ) : (
+        <Start config={config} />
+      )}
+      <Uploads except={kind === "job" ? id : null} />
+      {!openDialogs.value && <Toasts />}
     </>
   );
 }

@@ -70,7 +70,11 @@ export interface paths {
         delete: operations["remove_api_scenes__scene__delete"];
         options?: never;
         head?: never;
-        patch?: never;
+        /**
+         * Retitle
+         * @description Its folder keeps its name, and so do its links.
+         */
+        patch: operations["retitle_api_scenes__scene__patch"];
         trace?: never;
     };
     "/api/jobs": {
@@ -123,6 +127,43 @@ export interface paths {
         post?: never;
         /** Cancel */
         delete: operations["cancel_api_jobs__job__delete"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/jobs/{job}/frames/{frame}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Early Picture */
+        get: operations["early_picture_api_jobs__job__frames__frame__get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/jobs/{job}/objects": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Mark
+         * @description Add, rename or take back an object that will be made once the scene is ready.
+         */
+        post: operations["mark_api_jobs__job__objects_post"];
+        delete?: never;
         options?: never;
         head?: never;
         patch?: never;
@@ -250,6 +291,44 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/scenes/{scene}/points": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Point
+         * @description Where a click lies in the scene, to measure from.
+         */
+        post: operations["point_api_scenes__scene__points_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/scenes/{scene}/scale": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Scale */
+        post: operations["scale_api_scenes__scene__scale_post"];
+        /** Clear Scale */
+        delete: operations["clear_scale_api_scenes__scene__scale_delete"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/scenes/{scene}/masks/{key}/outlines/{frame}": {
         parameters: {
             query?: never;
@@ -301,6 +380,46 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/scenes/{scene}/masks/{key}/corners": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Corners
+         * @description Of an upright prism round every one of its Gaussians.
+         */
+        get: operations["corners_api_scenes__scene__masks__key__corners_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/scenes/{scene}/masks/{key}/sizes": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Sizes
+         * @description Not to be kept, since the server holds the other sizes only for a while after it has named them.
+         */
+        get: operations["sizes_api_scenes__scene__masks__key__sizes_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/scenes/{scene}/masks/{key}/values/{kind}": {
         parameters: {
             query?: never;
@@ -321,7 +440,27 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
-    "/api/scenes/{scene}/downloads": {
+    "/api/scenes/{scene}/task": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Task
+         * @description What a slow request is waiting for, such as a download.
+         */
+        get: operations["task_api_scenes__scene__task_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/scenes/{scene}/rehearsals": {
         parameters: {
             query?: never;
             header?: never;
@@ -330,15 +469,36 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /** Export */
-        post: operations["export_api_scenes__scene__downloads_post"];
+        /**
+         * Rehearse
+         * @description The outline that a mark would give, in the view that it is drawn on.
+         */
+        post: operations["rehearse_api_scenes__scene__rehearsals_post"];
         delete?: never;
         options?: never;
         head?: never;
         patch?: never;
         trace?: never;
     };
-    "/api/scenes/{scene}/downloads/{download}": {
+    "/api/scenes/{scene}/exports": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Exports */
+        get: operations["exports_api_scenes__scene__exports_get"];
+        put?: never;
+        /** Start Export */
+        post: operations["start_export_api_scenes__scene__exports_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/scenes/{scene}/exports/{export}": {
         parameters: {
             query?: never;
             header?: never;
@@ -346,10 +506,14 @@ export interface paths {
             cookie?: never;
         };
         /** Download */
-        get: operations["download_api_scenes__scene__downloads__download__get"];
+        get: operations["download_api_scenes__scene__exports__export__get"];
         put?: never;
         post?: never;
-        delete?: never;
+        /**
+         * Remove Export
+         * @description Cancel it, or delete its file.
+         */
+        delete: operations["remove_export_api_scenes__scene__exports__export__delete"];
         options?: never;
         head?: never;
         patch?: never;
@@ -381,10 +545,6 @@ export interface components {
         };
         /** Config */
         Config: {
-            /** Suffixes */
-            suffixes: {
-                [key: string]: string[];
-            };
             /** Upload Megabytes */
             upload_megabytes: number;
             /** Presets */
@@ -418,15 +578,19 @@ export interface components {
                 number[],
                 number[]
             ];
+            /**
+             * Shown
+             * @default all
+             * @enum {string}
+             */
+            shown: "all" | "object" | "rest";
         };
-        /** Download */
-        Download: {
-            /** Id */
-            id: string;
-            /** File */
-            file: string;
-            /** Notices */
-            notices: string[];
+        /** Distance */
+        Distance: {
+            /** Start */
+            start: number[];
+            /** End */
+            end: number[];
         };
         /** Draw */
         Draw: {
@@ -438,6 +602,30 @@ export interface components {
             /** Name */
             name: string | null;
             mark: components["schemas"]["Mark"];
+            /**
+             * Shown
+             * @default all
+             * @enum {string}
+             */
+            shown: "all" | "object" | "rest";
+        };
+        /** EarlyClick */
+        EarlyClick: {
+            /** Frame */
+            frame: number;
+            /** Point */
+            point: number[];
+        };
+        /**
+         * EarlyObject
+         * @description Clicked and named while the scene is being made. With no click, it is taken back.
+         */
+        EarlyObject: {
+            /** Id */
+            id: string;
+            /** Name */
+            name: string;
+            click: components["schemas"]["EarlyClick"] | null;
         };
         /** EditRequest */
         EditRequest: {
@@ -452,12 +640,18 @@ export interface components {
         Edited: {
             /** Revision */
             revision: string;
+            /** Title */
+            title: string;
+            /** Metres Per Unit */
+            metres_per_unit: number | null;
             /** Objects */
             objects: components["schemas"]["ObjectInfo"][];
             /** Can Undo */
             can_undo: boolean;
             /** Can Redo */
             can_redo: boolean;
+            /** Notices */
+            notices: string[];
             /** Touched */
             touched: string | null;
             outline: components["schemas"]["OutlinePath"] | null;
@@ -470,6 +664,40 @@ export interface components {
             label: string;
             /** Suffix */
             suffix: string;
+            /** Needs Objects */
+            needs_objects: boolean;
+        };
+        /** ExportInfo */
+        ExportInfo: {
+            /** Id */
+            id: string;
+            /** Kind */
+            kind: string;
+            /** Names */
+            names: string[];
+            /** Started */
+            started: number;
+            /**
+             * State
+             * @default queued
+             * @enum {string}
+             */
+            state: "queued" | "running" | "done" | "failed";
+            task: components["schemas"]["Task"] | null;
+            /** File */
+            file: string | null;
+            /**
+             * Bytes
+             * @default 0
+             */
+            bytes: number;
+            /**
+             * Notices
+             * @default []
+             */
+            notices: string[];
+            /** Error */
+            error: string | null;
         };
         /** ExportRequest */
         ExportRequest: {
@@ -477,19 +705,28 @@ export interface components {
             kind: string;
             /** Names */
             names: string[];
-            /** Upright */
+            /**
+             * Upright
+             * @default false
+             */
             upright: boolean;
-            /** Stride */
+            /**
+             * Stride
+             * @default 1
+             */
             stride: number;
             /**
              * All Frames
              * @default false
              */
             all_frames: boolean;
-            /** Mass */
-            mass?: number | null;
-            /** Height */
-            height: number | null;
+            /**
+             * Masses
+             * @default {}
+             */
+            masses: {
+                [key: string]: number;
+            };
         };
         /** Find */
         Find: {
@@ -513,6 +750,11 @@ export interface components {
             /** Antialiased */
             antialiased: boolean;
         };
+        /** Height */
+        Height: {
+            /** Name */
+            name: string;
+        };
         /** JobInfo */
         JobInfo: {
             /** Id */
@@ -523,19 +765,44 @@ export interface components {
              * State
              * @enum {string}
              */
-            state: "uploading" | "queued" | "running" | "done" | "failed";
-            /** Ahead */
+            state: "uploading" | "reading" | "queued" | "running" | "done" | "failed";
+            /**
+             * Wanted
+             * @default []
+             */
+            wanted: number[];
+            /**
+             * Ahead
+             * @default 0
+             */
             ahead: number;
-            /** Steps */
+            /**
+             * Steps
+             * @default []
+             */
             steps: components["schemas"]["Step"][];
+            task: components["schemas"]["Task"] | null;
             /** Share */
             share: number;
             /** Seconds */
-            seconds: number;
+            seconds: number | null;
             /** Seconds Left */
             seconds_left: number | null;
             preview: components["schemas"]["Preview"] | null;
-            /** Notices */
+            /**
+             * Frames
+             * @default 0
+             */
+            frames: number;
+            /**
+             * Early
+             * @default []
+             */
+            early: components["schemas"]["EarlyObject"][];
+            /**
+             * Notices
+             * @default []
+             */
             notices: string[];
             /** Error */
             error: string | null;
@@ -543,7 +810,7 @@ export interface components {
         /** JobRequest */
         JobRequest: {
             /** Title */
-            title: string;
+            title: string | null;
             /**
              * Preset
              * @enum {string}
@@ -577,6 +844,8 @@ export interface components {
         };
         /** ObjectInfo */
         ObjectInfo: {
+            /** Id */
+            id: string;
             /** Name */
             name: string;
             /** Category */
@@ -597,16 +866,25 @@ export interface components {
             /** Pins */
             pins: components["schemas"]["Pin"][];
         };
-        /** Objects */
+        /**
+         * Objects
+         * @description All that can change in an open scene.
+         */
         Objects: {
             /** Revision */
             revision: string;
+            /** Title */
+            title: string;
+            /** Metres Per Unit */
+            metres_per_unit: number | null;
             /** Objects */
             objects: components["schemas"]["ObjectInfo"][];
             /** Can Undo */
             can_undo: boolean;
             /** Can Redo */
             can_redo: boolean;
+            /** Notices */
+            notices: string[];
             /** Touched */
             touched: string | null;
         };
@@ -697,6 +975,20 @@ export interface components {
             /** New Name */
             new_name: string;
         };
+        /** Retitle */
+        Retitle: {
+            /** Title */
+            title: string;
+        };
+        /** ScaleRequest */
+        ScaleRequest: {
+            /** Span */
+            span: components["schemas"]["Height"] | components["schemas"]["Distance"];
+            /** Metres */
+            metres: number;
+            /** Replace */
+            replace: boolean;
+        };
         /** SceneCard */
         SceneCard: {
             /** Id */
@@ -710,8 +1002,6 @@ export interface components {
         };
         /** SceneInfo */
         SceneInfo: {
-            /** Title */
-            title: string;
             /** Gaussians */
             gaussians: number;
             /** Frames */
@@ -722,6 +1012,8 @@ export interface components {
             keyframes: components["schemas"]["KeyframeInfo"][];
             stage: components["schemas"]["Framing"];
             report: components["schemas"]["QualityReport"] | null;
+            /** Notices */
+            notices: string[];
         };
         /** SetCategory */
         SetCategory: {
@@ -754,6 +1046,16 @@ export interface components {
             /** Jobs */
             jobs: components["schemas"]["JobInfo"][];
         };
+        /** Size */
+        Size: {
+            /**
+             * Level
+             * @enum {string}
+             */
+            level: "part" | "object" | "group";
+            /** Key */
+            key: string;
+        };
         /** Sphere */
         Sphere: {
             /** Center */
@@ -774,7 +1076,25 @@ export interface components {
             key: string;
             /** Label */
             label: string | null;
-            bounds: components["schemas"]["Sphere"];
+        };
+        /** Suggestions */
+        Suggestions: {
+            /** Items */
+            items: components["schemas"]["Suggestion"][];
+            /** Has Names */
+            has_names: boolean;
+        };
+        /**
+         * Task
+         * @description What some work is doing now.
+         */
+        Task: {
+            /** Title */
+            title: string;
+            /** Share */
+            share: number | null;
+            /** Amount */
+            amount: string | null;
         };
         /** Travel */
         Travel: {
@@ -965,6 +1285,41 @@ export interface operations {
             };
         };
     };
+    retitle_api_scenes__scene__patch: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                scene: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Retitle"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": unknown;
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     create_api_jobs_post: {
         parameters: {
             query?: never;
@@ -1079,6 +1434,71 @@ export interface operations {
                 };
                 content: {
                     "application/json": unknown;
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    early_picture_api_jobs__job__frames__frame__get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                job: string;
+                frame: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    mark_api_jobs__job__objects_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                job: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["EarlyObject"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EarlyObject"][];
                 };
             };
             /** @description Client Error */
@@ -1297,7 +1717,108 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Suggestion"][];
+                    "application/json": components["schemas"]["Suggestions"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    point_api_scenes__scene__points_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                scene: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Draw"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": number[];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    scale_api_scenes__scene__scale_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                scene: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ScaleRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Objects"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    clear_scale_api_scenes__scene__scale_delete: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                scene: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Objects"];
                 };
             };
             /** @description Client Error */
@@ -1406,6 +1927,70 @@ export interface operations {
             };
         };
     };
+    corners_api_scenes__scene__masks__key__corners_get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                key: string;
+                scene: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": number[][];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    sizes_api_scenes__scene__masks__key__sizes_get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                key: string;
+                scene: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Size"][];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     values_api_scenes__scene__masks__key__values__kind__get: {
         parameters: {
             query?: never;
@@ -1437,7 +2022,104 @@ export interface operations {
             };
         };
     };
-    export_api_scenes__scene__downloads_post: {
+    task_api_scenes__scene__task_get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                scene: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Task"] | null;
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    rehearse_api_scenes__scene__rehearsals_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                scene: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Draw"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["OutlinePath"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    exports_api_scenes__scene__exports_get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                scene: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ExportInfo"][];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    start_export_api_scenes__scene__exports_post: {
         parameters: {
             query?: never;
             header?: never;
@@ -1458,7 +2140,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Download"];
+                    "application/json": components["schemas"]["ExportInfo"];
                 };
             };
             /** @description Client Error */
@@ -1472,13 +2154,13 @@ export interface operations {
             };
         };
     };
-    download_api_scenes__scene__downloads__download__get: {
+    download_api_scenes__scene__exports__export__get: {
         parameters: {
             query?: never;
             header?: never;
             path: {
-                download: string;
                 scene: string;
+                export: string;
             };
             cookie?: never;
         };
@@ -1490,6 +2172,38 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    remove_export_api_scenes__scene__exports__export__delete: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                scene: string;
+                export: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": unknown;
+                };
             };
             /** @description Client Error */
             "4XX": {

@@ -15,6 +15,7 @@ from geosam3d.app.settings import Settings, is_loopback
 
 MAX_MESSAGE_BYTES = 2_000_000
 VISITOR_COOKIE = "geosam3d_visitor"
+COOKIE_SECONDS = 30 * 24 * 3600  # from the last request. It outlasts the browser, as the scenes do
 # Spark starts its workers from blobs, and holds its WebAssembly in data URLs.
 _POLICY = (
     "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; worker-src blob:; connect-src 'self' data:; "
@@ -45,8 +46,11 @@ class Guard:
                 headers = MutableHeaders(scope=message)
                 headers.update(self._headers)
                 headers.setdefault("cache-control", "no-store" if for_data else "no-cache")
-                if self._public and not for_data and VISITOR_COOKIE not in request.cookies:
-                    headers.append("set-cookie", self._new_visitor())
+                secret = request.cookies.get(VISITOR_COOKIE, "")
+                if self._public and not (secret or for_data):
+                    headers.append("set-cookie", self._visitor_cookie(secrets.token_urlsafe(24)))
+                elif self._public and headers["cache-control"] == "no-store" and re.fullmatch(r"[\w-]+", secret, re.A):
+                    headers.append("set-cookie", self._visitor_cookie(secret))
             await send(message)
 
         answer: ASGIApp
@@ -88,11 +92,11 @@ class Guard:
         redirect.set_cookie(cookie, token, httponly=True, samesite="lax")
         return redirect
 
-    def _new_visitor(self) -> str:
+    def _visitor_cookie(self, secret: str) -> str:
         # Hugging Face shows a Space in a frame of another site, where only partitioned cookies are kept.
         secure = self._public is not None and self._public.scheme == "https"
         reach = "SameSite=None; Secure; Partitioned" if secure else "SameSite=Lax"
-        return f"{VISITOR_COOKIE}={secrets.token_urlsafe(24)}; Path=/; HttpOnly; {reach}"
+        return f"{VISITOR_COOKIE}={secret}; Path=/; Max-Age={COOKIE_SECONDS}; HttpOnly; {reach}"
 
 
 def _check_origin(request: Request) -> None:

@@ -1,9 +1,13 @@
 """A scene's named objects, saved at every change, with undo and redo."""
 
+import hashlib
+import threading
 from collections import Counter, deque
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
 from itertools import chain, count
+
+import numpy as np
 
 import geosam3d as gs
 from geosam3d.app.errors import Refusal
@@ -12,12 +16,13 @@ from geosam3d.app.schema import Level
 from geosam3d.core.names import digest
 
 COLORS = "#38bdf8", "#fb7185", "#a3e635", "#fbbf24", "#c084fc", "#2dd4bf", "#fb923c", "#f472b6", "#818cf8", "#4ade80"
-MAX_UNDO_STEPS, MAX_UNDO_BYTES = 100, 500_000_000
-STALE = "The objects were changed in another tab or program, so this edit was not made. They are up to date now."
+MIN_UNDO_STEPS, MAX_UNDO_STEPS, MAX_UNDO_BYTES = 5, 100, 500_000_000
+STALE = "The objects were changed in another tab or program, so this was not done. They are up to date now."
 
 
 @dataclass(frozen=True, eq=False)
 class SavedObject:
+    id: str  # stays the same through edits and renames, so that a page can hold on to it
     selection: gs.Selection
     color: str
     level: Level = "object"
@@ -35,15 +40,13 @@ SavedObjects = dict[str, SavedObject]
 
 
 class History:
-    """Never writes over a change that it has not seen. Callers hold the workspace's lock."""
+    """Never writes over a change that it has not seen. It holds no scene, so that it can outlast an open one."""
 
-    def __init__(self, scene: "gs.Scene") -> None:
-        self._scene = scene
+    def __init__(self) -> None:
+        self.lock = threading.Lock()  # which callers hold
         self.entries: SavedObjects = {}  # replaced whole, so that readers need no lock
-        depth = max(5, min(MAX_UNDO_STEPS, MAX_UNDO_BYTES // (5 * len(scene.gaussians))))
-        self.past: deque[SavedObjects] = deque(maxlen=depth)
+        self.past: deque[SavedObjects] = deque()
         self.future: deque[SavedObjects] = deque()
-        self.refresh()
 
     @property
     def revision(self) -> str:
@@ -51,42 +54,59 @@ class History:
             [(name, each.key, each.selection.category, each.color, each.level) for name, each in self.entries.items()]
         )
 
-    def refresh(self) -> None:
+    @property
+    def versions(self) -> list[SavedObject]:
+        """The objects as they are, were and may be again."""
+        steps = self.entries, *list(self.past), *list(self.future)
+        return [entry for entries in steps for entry in entries.values()]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(each.probability.nbytes + each.mask.nbytes for each in {entry.selection for entry in self.versions})
+
+    def refresh(self, scene: "gs.Scene") -> None:
         """Take in what others have saved. That ends the history, since undoing would now lose their work."""
-        styles, names = Notes.read(self._scene.folder).objects, self._scene.objects
+        styles, names = Notes.read(scene.folder).objects, scene.objects
+        renamed = {entry.key: entry for name, entry in self.entries.items() if name not in names}
         entries: SavedObjects = {}
         for name in dict.fromkeys(name for name in chain(self.entries, styles, names) if name in names):
-            selection, known = self._scene.load(name), self.entries.get(name)
+            selection, known = scene.load(name), self.entries.get(name)
             if known and _state(known.selection) == _state(selection):
                 entries[name] = known
+            elif earlier := known or renamed.pop(key_of(selection), None):
+                entries[name] = replace(earlier, selection=selection)
             elif style := styles.get(name):
-                entries[name] = SavedObject(selection, style.color, style.level)
+                own = style.id or free_id(self.entries | entries, name, selection)
+                entries[name] = SavedObject(own, selection, style.color, style.level)
             else:
-                entries[name] = SavedObject(selection, known.color if known else free_color(self.entries | entries))
+                entries[name] = new_object(self.entries | entries, name, selection)
         if entries != self.entries:
             self.entries = entries
             self.past.clear()
             self.future.clear()
 
-    def commit(self, entries: SavedObjects) -> None:
+    def commit(self, scene: "gs.Scene", entries: SavedObjects) -> None:
         if entries != self.entries:
-            self.past.append(self._store(entries))
+            self.past.append(self._store(scene, entries))
             self.future.clear()
+            while len(self.past) > MAX_UNDO_STEPS or (len(self.past) > MIN_UNDO_STEPS and self.nbytes > MAX_UNDO_BYTES):
+                self.past.popleft()
 
-    def travel(self, source: deque[SavedObjects], target: deque[SavedObjects]) -> None:
-        """Undo from `past` to `future`, or redo the other way."""
+    def travel(self, scene: "gs.Scene", back: bool) -> None:
+        """Undo, or redo."""
+        source, target = (self.past, self.future) if back else (self.future, self.past)
         if source:
-            target.append(self._store(source[-1]))
+            target.append(self._store(scene, source[-1]))
             source.pop()
 
-    def _store(self, new: SavedObjects) -> SavedObjects:
+    def _store(self, scene: "gs.Scene", new: SavedObjects) -> SavedObjects:
         """Make the scene hold `new`. Returns what it held."""
-        old, scene = self.entries, self._scene
+        old = self.entries
         changed = [name for name in old | new if _selection(old, name) is not _selection(new, name)]
         saved = scene.objects
         for name in changed:
             if _state(scene.load(name) if name in saved else None) != _state(_selection(old, name)):
-                self.refresh()
+                self.refresh(scene)
                 raise Refusal(409, STALE)
         # Saves go before deletions, so that a failure half-way loses nothing.
         for name in sorted(changed, key=lambda name: name not in new):
@@ -95,25 +115,41 @@ class History:
             else:
                 scene.delete(name)
         self.entries = new
-        styles = {name: Style(color=entry.color, level=entry.level) for name, entry in new.items()}
-        Notes(title=Notes.read(scene.folder).title, objects=styles).write(scene.folder)
+        styles = {name: Style(color=entry.color, level=entry.level, id=entry.id) for name, entry in new.items()}
+        Notes.update(scene.folder, objects=styles)
         return old
 
 
 def key_of(selection: gs.Selection) -> str:
     """Follows the prompts too, since the page draws them, and distances from them."""
-    places = [(float(each.x), float(each.y)) if isinstance(each, gs.Click) else () for each in selection.prompts]
-    return digest(selection.key, places)
+    return digest(selection.key, [_plain(prompt) for prompt in selection.prompts])
 
 
-def free_color(entries: SavedObjects) -> str:
-    return min(COLORS, key=Counter(entry.color for entry in entries.values()).__getitem__)
+def new_object(entries: SavedObjects, name: str, selection: gs.Selection) -> SavedObject:
+    color = min(COLORS, key=Counter(entry.color for entry in entries.values()).__getitem__)
+    return SavedObject(free_id(entries, name, selection), selection, color)
+
+
+def free_id(entries: SavedObjects, name: str, selection: gs.Selection) -> str:
+    """Not random, so that an object that the app never wrote has the same one after a restart."""
+    taken = {entry.id for entry in entries.values()}
+    return next(own for number in count() if (own := digest(name, selection.key, number)) not in taken)
 
 
 def free_name(entries: SavedObjects, wish: str | None) -> str:
     stem = " ".join((wish or "object").split())[:180]
     numbered = (f"{stem} {number}" for number in count(2 if wish else 1))
     return next(name for name in chain([stem] if wish else [], numbered) if name not in entries)
+
+
+def _plain(value: object) -> object:
+    """All of a prompt, in a form that saving and loading it does not change."""
+    if is_dataclass(value):
+        return type(value).__name__, [_plain(getattr(value, field.name)) for field in fields(value)]
+    if isinstance(value, str):
+        return value
+    numbers = np.asarray(value)
+    return hashlib.sha256((np.packbits(numbers) if numbers.dtype == bool else numbers.astype(float)).tobytes()).digest()
 
 
 def _state(selection: gs.Selection | None) -> tuple[str, str | None] | None:

@@ -7,18 +7,21 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-import geosam3d as gs
 from geosam3d.app.errors import Refusal
 from geosam3d.app.notes import Notes
 from geosam3d.app.schema import SceneCard
-from geosam3d.core.names import MANIFEST, hyphenated
+from geosam3d.core.names import hyphenated
+from geosam3d.toolkit.sources import is_scene
 
-LINK = ".link"
+LINK, EXPORTS = ".link", ".exports"
 
 
 @dataclass(frozen=True)
 class Library:
     root: Path
+
+    def __contains__(self, scene: str) -> bool:
+        return scene in self._folders()
 
     def cards(self) -> list[SceneCard]:
         """The latest first."""
@@ -33,6 +36,11 @@ class Library:
         if (folder := self._folders().get(scene)) is None:
             raise Refusal(404, "This scene is not here: it was removed or moved, or it expired. Choose another.")
         return folder
+
+    def exports(self, scene: str) -> Path:
+        """The folder of a scene's exports. It is the library's, even if the scene lies elsewhere."""
+        self.folder(scene)
+        return self.root / EXPORTS / scene
 
     def link(self, folder: Path) -> str:
         """Add a scene where it lies. Returns its id."""
@@ -50,7 +58,7 @@ class Library:
         if self._is_link(scene):
             (self.root / f"{scene}{LINK}").unlink()
         else:
-            shutil.rmtree(gs.Scene.open(folder, device="cpu").folder)  # which refuses another program's scene.json
+            shutil.rmtree(folder)
 
     def _is_link(self, scene: str) -> bool:
         return (self.root / f"{scene}{LINK}").exists()
@@ -58,8 +66,7 @@ class Library:
     def _folders(self) -> dict[str, Path]:
         own = {path.name: path for path in self.root.glob("[!.]*") if not path.is_symlink()}
         linked = {path.stem: Path(os.fsdecode(path.read_bytes())) for path in self.root.glob(f"*{LINK}")}
-        # Unlike Path.is_file, os.access takes a drive that is gone or locked as a plain no.
-        return {scene: folder for scene, folder in (own | linked).items() if os.access(folder / MANIFEST, os.R_OK)}
+        return {scene: folder for scene, folder in (own | linked).items() if is_scene(folder)}
 
 
 def new_id(title: str) -> str:

@@ -6,29 +6,41 @@ import cv2
 import numpy as np
 
 import geosam3d as gs
-from geosam3d.app.schema import Level, Mark, Pin, Viewpoint
-from geosam3d.app.viewer import camera_of, sample, vector
+from geosam3d.app.picking import Pointing, camera_at, point_under
+from geosam3d.app.schema import Level, Mark, Pin, Point, Viewpoint
+from geosam3d.app.viewer import Floats, camera_of, vector
 
-Pointing = gs.Click | gs.Box | gs.Scribble
 _STROKE, _PIN = 0.012, 0.02  # of the picture's shorter side
 
 
+def frame_of(mark: Mark) -> int | gs.Camera:
+    return camera_of(mark.on) if isinstance(mark.on, Viewpoint) else mark.on
+
+
+def click_at(scene: "gs.Scene", frame: int | gs.Camera, point: Point, positive: bool = True) -> gs.Click:
+    [[x, y]] = _in_pixels(camera_at(scene, frame), [point]).tolist()
+    return gs.Click(frame, x, y, positive)
+
+
 def read_mark(scene: "gs.Scene", mark: Mark) -> Pointing | gs.Lasso:
-    frame = camera_of(mark.on) if isinstance(mark.on, Viewpoint) else mark.on
-    camera = _camera(scene, frame)
-    size = np.array([camera.width, camera.height])
-    points = np.minimum(np.array(mark.points) * size, size - 0.01)
+    frame = frame_of(mark)
+    camera = camera_at(scene, frame)
+    points = _in_pixels(camera, mark.points)
     match mark.tool:
         case "click":
-            return gs.Click(frame, float(points[0, 0]), float(points[0, 1]), mark.positive)
+            return click_at(scene, frame, mark.points[0], mark.positive)
         case "box":
+            if np.ptp(points, axis=0).min() < 1:
+                raise gs.GeoSamError("That box is only a line. Drag from one corner to the opposite one.")
             return gs.Box(frame, *points.min(0).tolist(), *points.max(0).tolist())
         case "lasso":
+            if len(points) < 3:
+                raise gs.GeoSamError("That lasso holds nothing. Draw all the way round what you want.")
             return gs.Lasso(frame, points.tolist())
         case "scribble":
             strokes = np.zeros((camera.height, camera.width), np.uint8)
             line = np.vstack([points, points[-1:]]).astype(np.int32)
-            cv2.polylines(strokes, [line], False, 1, max(2, round(_STROKE * size.min())))
+            cv2.polylines(strokes, [line], False, 1, max(2, round(_STROKE * min(strokes.shape))))
             return gs.Scribble(frame, strokes.astype(bool), mark.positive)
 
 
@@ -56,28 +68,26 @@ def corrected(scene: "gs.Scene", selection: gs.Selection, level: Level, prompt: 
 
 
 def pin_of(scene: "gs.Scene", click: gs.Click) -> Pin:
-    camera = _camera(scene, click.frame)
-    pixel, size = np.array([click.x, click.y]), np.array([camera.width, camera.height])
-    pixels, depths = camera.project(sample(scene.gaussians.means))
-    under = depths[(depths > 0) & (np.abs(pixels - pixel).max(1) < 0.012 * size.min())]
+    camera, position = camera_at(scene, click.frame), point_under(scene, click)
     return Pin(
         frame=None if isinstance(click.frame, gs.Camera) else click.frame,
-        point=tuple(pixel / size),
-        position=vector(camera.unproject(np.asarray(np.quantile(under, 0.15)), pixel)) if len(under) else None,
+        point=(click.x / camera.width, click.y / camera.height),
+        position=None if position is None else vector(position),
         positive=click.positive,
     )
+
+
+def _in_pixels(camera: gs.Camera, points: list[Point]) -> Floats:
+    size = np.array([camera.width, camera.height])
+    return np.asarray(np.minimum(np.array(points) * size, size - 0.01))
 
 
 def _takes_back(scene: "gs.Scene", prompt: Pointing, earlier: object) -> bool:
     """Whether `prompt` is a click on the pin of an earlier one that said the opposite, from whichever view."""
     if not isinstance(prompt, gs.Click) or not isinstance(earlier, gs.Click) or prompt.positive == earlier.positive:
         return False
-    if (position := pin_of(scene, earlier).position) is None:
+    if (position := point_under(scene, earlier)) is None:
         return False
-    camera = _camera(scene, prompt.frame)
-    pixel, depth = camera.project(np.array(position))
+    camera = camera_at(scene, prompt.frame)
+    pixel, depth = camera.project(position)
     return bool(depth > 0 and np.hypot(*(pixel - (prompt.x, prompt.y))) < _PIN * min(camera.width, camera.height))
-
-
-def _camera(scene: "gs.Scene", frame: int | gs.Camera) -> gs.Camera:
-    return frame if isinstance(frame, gs.Camera) else scene.camera(frame)

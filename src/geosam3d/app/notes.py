@@ -1,5 +1,6 @@
 """What only the app keeps about a scene, in the scene's app.json."""
 
+import threading
 from pathlib import Path
 from typing import Self
 
@@ -9,16 +10,20 @@ from geosam3d.app.schema import Color, Level
 from geosam3d.toolkit import replacing
 
 FILE = "app.json"
+_updating = threading.Lock()
 
 
 class Style(BaseModel):
     color: Color
     level: Level = "object"
+    id: str | None = None
 
 
 class Notes(BaseModel):
     title: str | None = None
     objects: dict[str, Style] = {}  # in the order of the list
+    guesses_names: bool = False  # for the inventory
+    notices: list[str] = []  # from when the scene was made
 
     @classmethod
     def read(cls, scene: Path) -> Self:
@@ -29,6 +34,8 @@ class Notes(BaseModel):
         except (OSError, ValidationError):
             return cls()
 
-    def write(self, scene: Path) -> None:
-        with replacing(scene / FILE) as draft:
-            draft.write_text(self.model_dump_json(indent=1), encoding="utf-8")
+    @classmethod
+    def update(cls, scene: Path, **fields: object) -> None:
+        """Change some fields, and keep the rest."""
+        with _updating, replacing(scene / FILE) as draft:
+            draft.write_text(cls.read(scene).model_copy(update=fields).model_dump_json(indent=1), encoding="utf-8")

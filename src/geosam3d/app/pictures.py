@@ -3,6 +3,7 @@
 import io
 import threading
 from collections import OrderedDict
+from collections.abc import Callable, Iterable
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 import geosam3d as gs
+from geosam3d.app.picking import camera_at
 from geosam3d.app.viewer import bounds, sample
 
 FRAME_PIXELS, OUTLINE_PIXELS, COVER_PIXELS = 1280 * 720, 800 * 600, 480 * 360
@@ -20,15 +22,18 @@ _RUN, _KEPT_FRAMES = 6, 400
 class Frames:
     """JPEGs of the source frames. Seeking costs more than decoding, so a few are read at a time."""
 
-    def __init__(self, scene: "gs.Scene") -> None:
-        self._scene, self._lock = scene, threading.Lock()
+    def __init__(self, read: Callable[[list[int], int], Iterable[tuple[int, NDArray[np.uint8]]]], count: int) -> None:
+        self._read, self._count, self._lock = read, count, threading.Lock()
         self._kept: OrderedDict[int, bytes] = OrderedDict()
+
+    def __len__(self) -> int:
+        return self._count
 
     def __getitem__(self, frame: int) -> bytes:
         with self._lock:
             if frame not in self._kept:
-                ahead = range(frame + 1, min(frame + _RUN, self._scene.frame_count)) if frame - 1 in self._kept else []
-                for number, picture in self._scene.pictures([frame, *ahead], FRAME_PIXELS):
+                ahead = range(frame + 1, min(frame + _RUN, self._count)) if frame - 1 in self._kept else []
+                for number, picture in self._read([frame, *ahead], FRAME_PIXELS):
                     self._kept[number] = _encoded(picture, "jpeg")
                 while len(self._kept) > _KEPT_FRAMES:
                     self._kept.popitem(last=False)
@@ -44,9 +49,9 @@ def cover(scene: "gs.Scene") -> bytes:
     return _encoded(picture, "jpeg")
 
 
-def outline(scene: "gs.Scene", selection: gs.Selection, frame: int) -> str:
+def outline(scene: "gs.Scene", selection: gs.Selection, frame: int | gs.Camera) -> str:
     """SVG path data in a square of side 1000, to be filled by the even-odd rule."""
-    mask = scene.render_mask(selection, scene.camera(frame).within(OUTLINE_PIXELS))
+    mask = scene.render_mask(selection, camera_at(scene, frame).within(OUTLINE_PIXELS))
     # Traced on a finer, smoothed copy, so that no pixel steps show when the picture is enlarged.
     fine = cv2.GaussianBlur(cv2.resize(mask.astype(np.uint8) * 255, None, fx=2, fy=2), (5, 5), 0)
     contours, _ = cv2.findContours((fine > 127).astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)

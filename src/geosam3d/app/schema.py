@@ -14,6 +14,8 @@ def _numbers(count: int) -> WithJsonSchema:
 
 Preset = Literal["draft", "default", "high"]
 Level = Literal["part", "object", "group"]
+JobState = Literal["uploading", "reading", "queued", "running", "done", "failed"]
+Shown = Literal["all", "object", "rest"]  # which Gaussians the view draws
 Coordinate = Annotated[float, Field(ge=-1e30, le=1e30)]
 Vector = Annotated[tuple[Coordinate, Coordinate, Coordinate], _numbers(3)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -30,14 +32,22 @@ class Problem(Message):
     message: str
 
 
+class Task(Message):
+    """What some work is doing now."""
+
+    title: str
+    share: float | None
+    amount: str | None  # so far, of a download
+
+
 class ExportChoice(Message):
     key: str
     label: str
     suffix: str  # empty for a folder, which is sent as a ZIP
+    needs_objects: bool
 
 
 class Config(Message):
-    suffixes: dict[Literal["video", "photo", "splat"], list[str]]
     upload_megabytes: int
     presets: list[Preset]
     keep_minutes: float | None
@@ -75,19 +85,23 @@ class SceneCard(Message):
     linked: bool  # whether it lies outside the library, so that removing it deletes nothing
 
 
+class Retitle(Message):
+    title: Name
+
+
 class KeyframeInfo(Message):
     frame: int
     view: Viewpoint
 
 
 class SceneInfo(Message):
-    title: str
     gaussians: int
     frames: int
     first_frame: int
     keyframes: list[KeyframeInfo]
     stage: Framing
     report: gs.QualityReport | None
+    notices: list[str]  # from when it was made
 
 
 class Mark(Message):
@@ -109,6 +123,7 @@ class Pin(Message):
 
 
 class ObjectInfo(Message):
+    id: str  # stays the same through edits and renames
     name: str
     category: str
     color: str
@@ -122,10 +137,15 @@ class ObjectInfo(Message):
 
 
 class Objects(Message):
+    """All that can change in an open scene."""
+
     revision: str
+    title: str
+    metres_per_unit: float | None
     objects: list[ObjectInfo]
     can_undo: bool
     can_redo: bool
+    notices: list[str]
     touched: str | None = None  # the object that the edit was about
 
 
@@ -136,13 +156,23 @@ class Observed(Message):
 class Suggestion(Message):
     key: str
     label: str | None
-    bounds: Sphere
+
+
+class Suggestions(Message):
+    items: list[Suggestion]
+    has_names: bool  # whether a model was asked for them
+
+
+class Size(Message):
+    level: Level
+    key: str  # the object's own, for the size that it has
 
 
 class Draw(Message):
     action: Literal["draw"]
     name: Name | None  # none starts a new object
     mark: Mark
+    shown: Shown = "all"
 
 
 class Crop(Message):
@@ -152,6 +182,7 @@ class Crop(Message):
     center: Vector
     size: Vector
     axes: tuple[Vector, Vector, Vector]
+    shown: Shown = "all"
 
 
 class SetLevel(Message):
@@ -214,29 +245,50 @@ class Edited(Objects):
     outline: OutlinePath | None  # of the touched object in the request's frame, which saves the page a round trip
 
 
+class Height(Message):
+    name: Name
+
+
+class Distance(Message):
+    start: Vector
+    end: Vector
+
+
+class ScaleRequest(Message):
+    span: Height | Distance
+    metres: Annotated[float, Field(gt=0, lt=1e6)]
+    replace: bool  # whether the user has agreed to give up an earlier scale
+
+
 class ExportRequest(Message):
     kind: str
     names: list[Name]
-    upright: bool
-    stride: Annotated[int, Field(ge=1)]
+    upright: bool = False
+    stride: Annotated[int, Field(ge=1)] = 1
     all_frames: bool = False
-    mass: Annotated[float, Field(gt=0, lt=1e9)] | None = None  # kg, of the one object
-    height: Annotated[float, Field(gt=0, lt=1e6)] | None  # metres, of the one object. The scene keeps the scale
+    masses: dict[Name, Annotated[float, Field(gt=0, lt=1e9)]] = {}  # kg
 
 
-class Download(Message):
+class ExportInfo(Message):
     id: str
-    file: str
-    notices: list[str]
+    kind: str
+    names: list[str]
+    started: float  # seconds since 1970
+    state: Literal["queued", "running", "done", "failed"] = "queued"
+    task: Task | None = None
+    file: str | None = None
+    bytes: int = 0
+    notices: list[str] = []
+    error: str | None = None
 
 
 class Upload(Message):
-    name: Name
+    name: Annotated[str, Field(min_length=1, max_length=300)]  # a folder's ends in a slash
     size: Annotated[int, Field(ge=0)]
 
 
 class JobRequest(Message):
-    title: Name
+    title: Name | None  # none names it after its files
     preset: Preset
     files: list[Upload] | Literal["demo"]
 
@@ -251,18 +303,35 @@ class Preview(Message):
     stage: Framing
 
 
+class EarlyClick(Message):
+    frame: int
+    point: Point
+
+
+class EarlyObject(Message):
+    """Clicked and named while the scene is being made. With no click, it is taken back."""
+
+    id: Annotated[str, Field(pattern=r"^\w{1,40}$")]
+    name: Name
+    click: EarlyClick | None
+
+
 class JobInfo(Message):
     id: str  # and that of the scene, once it is done
     title: str
-    state: Literal["uploading", "queued", "running", "done", "failed"]
-    ahead: int  # jobs before this one in the queue
-    steps: list[Step]
+    state: JobState
+    wanted: list[int] = []  # the places of the announced files that are still to be sent
+    ahead: int = 0  # jobs before this one in the queue
+    steps: list[Step] = []
+    task: Task | None = None
     share: float
-    seconds: float
-    seconds_left: float | None
-    preview: Preview | None
-    notices: list[str]
-    error: str | None
+    seconds: float | None = None
+    seconds_left: float | None = None
+    preview: Preview | None = None
+    frames: int = 0  # that can be shown and clicked meanwhile
+    early: list[EarlyObject] = []
+    notices: list[str] = []
+    error: str | None = None
 
 
 class Shelf(Message):

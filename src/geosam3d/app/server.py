@@ -2,7 +2,6 @@
 
 import html
 import mimetypes
-import os
 import socket
 import webbrowser
 from collections.abc import AsyncIterator
@@ -22,10 +21,12 @@ import geosam3d as gs
 from geosam3d.app.errors import Refusal
 from geosam3d.app.guard import Guard
 from geosam3d.app.library import Library
-from geosam3d.app.routes import jobs, scenes, shelf
+from geosam3d.app.routes import exports, hints, jobs, masks, scenes, shelf
 from geosam3d.app.schema import Problem
 from geosam3d.app.settings import Settings
 from geosam3d.app.state import ServerState
+from geosam3d.app.uploads import CUT_OFF
+from geosam3d.app.wording import for_the_page, invalid_request
 
 PAGE = Path(__file__).parent / "static"
 USUAL_PORT = 7861
@@ -42,16 +43,15 @@ def create_app(settings: Settings) -> FastAPI:
 
     async def explain(request: Request, error: Exception) -> JSONResponse:
         status, message = _in_plain_words(error)
-        if settings.public_url:
-            message = message.replace(f"{settings.library}{os.sep}", "")
-        return JSONResponse({"message": message}, status)
+        hidden = [settings.library] if settings.public_url else []
+        return JSONResponse({"message": for_the_page(message, *hidden)}, status)
 
     # FastAPI's own documentation pages would load scripts from a CDN.
     app = FastAPI(title="GeoSAM-3D", lifespan=lifespan, openapi_url=None, responses={"4XX": {"model": Problem}})
     app.add_middleware(Guard, settings=settings)
     for kind in (gs.GeoSamError, RequestValidationError, ClientDisconnect, OSError, Exception):
         app.add_exception_handler(kind, explain)
-    for resource in (shelf, jobs, scenes):
+    for resource in (shelf, jobs, scenes, masks, hints, exports):
         app.include_router(resource.router, prefix="/api")
     if PAGE.is_dir():
         mimetypes.add_type("text/javascript", ".js")  # the Windows registry may say otherwise
@@ -63,8 +63,8 @@ def serve(settings: Settings, port: int | None, scene: Path | None, open_browser
     """Print the app's address, and serve it until interrupted."""
     if not (PAGE / "index.html").is_file():
         raise gs.GeoSamError(
-            "The app's page is missing, because Node.js was missing or failed when geosam3d was installed from source. "
-            "Install Node.js 20.19 or later with npm, then install geosam3d again."
+            "The app's page is missing: npm, which needs its registry, could not build it when geosam3d was installed. "
+            "Install geosam3d again from a wheel, or with pip install -v to see why."
         )
     try:
         settings.library.mkdir(parents=True, exist_ok=True)
@@ -112,10 +112,9 @@ def _in_plain_words(error: Exception) -> tuple[int, str]:
         case gs.GeoSamError():
             return error.status if isinstance(error, Refusal) else 400, str(error)
         case RequestValidationError():
-            first = error.errors()[0]
-            return 422, f"The app cannot use this {first['loc'][-1]}: {first['msg']}."
+            return 422, invalid_request(error.errors())
         case ClientDisconnect():
-            return 400, "The upload was cut off. Start it again."
+            return 400, CUT_OFF
         case OSError():
             return 500, f"The app cannot use its files: {error.strerror}. Check the free space and the permissions."
     return 500, "The app failed. Your saved objects are safe, and the terminal that runs the app has the details."

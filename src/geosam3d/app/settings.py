@@ -21,6 +21,8 @@ class Limits:
     work_seconds: float | None = None  # that a visitor's clicks, pictures and exports may take in one stretch
     objects: int | None = None  # in one scene
     export_frames: int | None = None
+    exports_at_once: int = 30  # waiting or running, for one visitor
+    kept_exports: int | None = None  # of one scene: a new one replaces the oldest
     presets: tuple[Preset, ...] = ("draft", "default", "high")
 
 
@@ -35,6 +37,8 @@ PUBLIC_LIMITS = Limits(
     work_seconds=300,
     objects=200,
     export_frames=1000,
+    exports_at_once=2,
+    kept_exports=10,
     presets=("draft", "default"),
 )
 

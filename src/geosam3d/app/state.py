@@ -7,21 +7,25 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 import geosam3d as gs
+from geosam3d.app.activity import Activity
+from geosam3d.app.exports import ExportQueue
+from geosam3d.app.history import History
 from geosam3d.app.jobs import BuildQueue
 from geosam3d.app.library import Library
 from geosam3d.app.rate_limit import RateLimit
 from geosam3d.app.settings import Settings
 from geosam3d.app.workspace import Workspace
 from geosam3d.core.names import MANIFEST
-from geosam3d.core.progress import print_notices
+from geosam3d.core.progress import Listener, silent
 
 OPEN_SCENES = 4
+HISTORY_BYTES = 2_000_000_000  # for the undo of all scenes, open or not
 SWEEP_SECONDS = 10
 _SCRATCH, _VISITORS = ".scratch-", ".visitors"
 
@@ -37,7 +41,9 @@ class ServerState:
             self.scratch = Path(tempfile.mkdtemp(prefix=_SCRATCH, dir=settings.library))
             self._claim = FileLock(self.scratch / ".lock", thread_local=False)
             self._claim.acquire()
-        self.jobs = BuildQueue(self.scratch, settings)
+        self.jobs = BuildQueue(self.scratch, settings, lambda folder, early: self.workspace(folder).place(early))
+        self.exports = ExportQueue(self.scratch, settings)
+        self._histories: OrderedDict[Path, History] = OrderedDict()  # the last used comes last
         self._open: OrderedDict[tuple[Path, int], tuple[threading.Lock, Callable[[], Workspace]]] = OrderedDict()
         self._last_seen = {folder: time.monotonic() for folder in (settings.library / _VISITORS).glob("*")}
         self._rate_limits: dict[Path, RateLimit] = {}
@@ -52,24 +58,31 @@ class ServerState:
         self._last_seen[root] = time.monotonic()
         return Library(root)
 
-    def turn(self, library: Library) -> AbstractAsyncContextManager[None]:
+    def turn(self, library: Library, is_unasked: bool = False) -> AbstractAsyncContextManager[None]:
         """Hold this while working for the visitor whose library it is."""
         if (seconds := self.settings.limits.work_seconds) is None:
             return nullcontext()
-        return self._rate_limits.setdefault(library.root, RateLimit(seconds)).working()
+        return self._rate_limits.setdefault(library.root, RateLimit(seconds)).working(is_unasked)
 
-    def open_scene(self, folder: Path) -> "gs.Scene":
+    def charge(self, library: Library, seconds: float) -> None:
+        """Count work that was done for a visitor outside a turn."""
+        if limit := self._rate_limits.get(library.root):
+            limit.charge(seconds)
+
+    def open_scene(self, folder: Path, listener: Listener = silent) -> "gs.Scene":
         settings = self.settings
         return gs.Scene.open(
-            folder, device=settings.device, sam=settings.sam, siglip=settings.siglip, listener=print_notices
+            folder, device=settings.device, sam=settings.sam, siglip=settings.siglip, listener=listener
         )
 
     def workspace(self, folder: Path) -> Workspace:
         """Loaded once, without holding up other scenes, and again if the scene was rebuilt."""
-        key = folder, (folder / MANIFEST).stat().st_mtime_ns
-        limits = self.settings.limits
+        manifest = folder / MANIFEST
+        key = folder, manifest.stat().st_mtime_ns if manifest.exists() else 0
         with self._lock:
-            unopened = threading.Lock(), cache(lambda: Workspace(self.open_scene(folder), self.scratch, limits))
+            history = self._histories.setdefault(folder, History())
+            self._histories.move_to_end(folder)
+            unopened = threading.Lock(), cache(partial(self._load, folder, history))
             loading, load = self._open.setdefault(key, unopened)
             self._open.move_to_end(key)
             while len(self._open) > OPEN_SCENES:
@@ -79,6 +92,7 @@ class ServerState:
 
     def remove(self, library: Library, scene: str) -> None:
         self._forget(library.folder(scene))
+        self.exports.remove_under(library.exports(scene))
         library.remove(scene)
         for job in self.jobs.of(library):
             if job.id == scene:
@@ -87,6 +101,8 @@ class ServerState:
     def sweep(self) -> None:
         """Stop what is overdue, and delete the scenes of visitors who have left."""
         self.jobs.sweep()
+        self.exports.sweep()
+        self._trim_histories()
         if (minutes := self.settings.limits.keep_minutes) is None:
             return
         for root, seen in list(self._last_seen.items()):
@@ -94,6 +110,7 @@ class ServerState:
                 for job in self.jobs.of(Library(root)):
                     self.jobs.discard(job)
                 self._forget(root)
+                self.exports.remove_under(root)
                 shutil.rmtree(root, ignore_errors=True)
                 del self._last_seen[root]
                 self._rate_limits.pop(root, None)
@@ -102,6 +119,7 @@ class ServerState:
         self._closing.set()
         self._sweeper.join()
         self.jobs.close()
+        self.exports.close()
         self._claim.release()
         shutil.rmtree(self.scratch, ignore_errors=True)
 
@@ -109,6 +127,19 @@ class ServerState:
         with self._lock:
             for key in [key for key in self._open if key[0].is_relative_to(folder)]:
                 del self._open[key]
+            for scene in [scene for scene in self._histories if scene.is_relative_to(folder)]:
+                del self._histories[scene]
+
+    def _load(self, folder: Path, history: History) -> Workspace:
+        activity = Activity()
+        return Workspace(self.open_scene(folder, activity), history, activity, self.scratch, self.settings.limits)
+
+    def _trim_histories(self) -> None:
+        with self._lock:
+            closed = [scene for scene in self._histories if all(key[0] != scene for key in self._open)]
+            excess = sum(history.nbytes for history in self._histories.values()) - HISTORY_BYTES
+            while closed and excess > 0:
+                excess -= self._histories.pop(closed.pop(0)).nbytes
 
     def _keep_sweeping(self) -> None:
         while not self._closing.wait(SWEEP_SECONDS):

@@ -1,7 +1,9 @@
 """Gaussians and cameras as the 3D view takes them."""
 
+from functools import lru_cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -62,6 +64,7 @@ def view_of(camera: gs.Camera) -> Viewpoint:
     )
 
 
+@lru_cache(16)  # the same camera for a hover and its click, so that the scene knows them for one
 def camera_of(view: Viewpoint) -> gs.Camera:
     if not np.linalg.norm(np.cross(view.forward, view.up)) > 1e-9:
         raise gs.GeoSamError("This view has no direction. Reset the 3D view, and try again.")
@@ -78,6 +81,17 @@ def bounds(points: Floats) -> Sphere:
         return Sphere(center=(0, 0, 0), radius=0)
     low, high = np.quantile(points, [0.01, 0.99], axis=0)
     return Sphere(center=vector((low + high) / 2), radius=float(np.linalg.norm(high - low) / 2))
+
+
+def prism(points: Floats, up: Floats) -> list[Vector]:
+    """The corners of an upright prism round all the points. An upright box that holds them holds the points."""
+    points = points[np.isfinite(points).all(1)].astype(float)
+    if not len(points):
+        return []
+    level = np.linalg.svd(up[None])[2][1:]  # two directions across `up`
+    plan, heights = (points - points[0]) @ level.T, points @ up
+    rim = points[cv2.convexHull(plan.astype(np.float32), returnPoints=False).ravel()]
+    return [vector(corner + (height - corner @ up) * up) for height in (heights.min(), heights.max()) for corner in rim]
 
 
 def sample(points: Floats) -> Floats:

@@ -18,6 +18,7 @@ class Clips(Footage):
 
     def __init__(self, path: Path, parts: Sequence[Footage]) -> None:
         self.path, self._parts = path, parts
+        self.files = [file for part in parts for file in part.files]
         *self._starts, self._count = accumulate(map(len, parts), initial=0)
         if self._count > MAX_FRAMES:
             raise InputError(f"The clips have {self._count:,} frames, and the limit is {MAX_FRAMES:,}. Use fewer.")

@@ -31,6 +31,7 @@ class Footage(ABC):
     """Frames numbered from 0, as a player shows them. Holds no open file between calls."""
 
     path: Path
+    files: list[Path]  # that the frames come from
     is_video: bool  # whether any of it was filmed
     rate: Fraction | None = None  # frames a second; photos have none
 

@@ -17,12 +17,16 @@ from geosam3d.core.errors import InputError
 from geosam3d.core.names import MANIFEST, digest
 from geosam3d.io.footage import Footage, open_footage
 from geosam3d.io.manifest import Manifest
+from geosam3d.io.photos import is_photo
 from geosam3d.io.posed import colmap, trainers, transforms
 from geosam3d.io.posed.frames import GivenPoses, number_frames
 from geosam3d.io.posed.shots import CameraSet, parsing
 from geosam3d.io.splats import is_splat
+from geosam3d.io.video import VIDEO_SUFFIXES
 
 MODEL_SUFFIXES = (".ply", ".glb", ".gltf", ".ksplat")
+ARCHIVE_SUFFIX = ".zip"
+MAX_PICTURES_BESIDE = 5  # a splat or an archive. So few are its covers or screenshots, and would make no scene
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +84,7 @@ def open_source(
         if photos and not listed:
             raise InputError("Photos can only be added to the cameras that took them. Give those cameras too.")
         if not listed:
-            return Source(path, splat=splat) if splat else Source(path, open_footage(path))
+            return Source(path, splat=splat) if splat else _open_unposed(path)
         footage, given = number_frames(listed)
     if not footage and (photos or not splat):
         raise InputError(
@@ -88,6 +92,20 @@ def open_source(
             "a folder named images beside the cameras, or name their folder with --images."
         )
     return Source(path, footage, given, splat)
+
+
+def _open_unposed(path: Path) -> Source:
+    """Footage, unless `path` is a folder that is about one splat or archive."""
+    files = sorted(file for file in path.glob("[!.]*") if file.is_file())
+    is_filmed = any(file.suffix.lower() in VIDEO_SUFFIXES for file in files)
+    if not is_filmed and sum(map(is_photo, files)) <= MAX_PICTURES_BESIDE:
+        whole = [file for file in files if is_splat(file)]
+        whole = whole or [file for file in files if file.suffix.lower() == ARCHIVE_SUFFIX]
+        if len(whole) > 1:
+            raise InputError(f"{whole[0].name} and {whole[1].name} would each make a scene. Give one at a time.")
+        if whole:
+            return open_source(whole[0])
+    return Source(path, open_footage(path))
 
 
 def _check_is_no_scene(path: Path) -> None:

@@ -28,7 +28,7 @@ from geosam3d.core.progress import Listener, Notice, silent
 from geosam3d.core.selection import Selection
 from geosam3d.io.atomic import DAMAGE, OVERWRITE
 from geosam3d.io.cache import KeyedCache
-from geosam3d.io.footage import Footage, open_footage
+from geosam3d.io.frames import Footage
 from geosam3d.io.manifest import Choice, Manifest
 from geosam3d.io.objects import read_name, read_object, write_object
 
@@ -44,6 +44,14 @@ _OBJECT_REMEDY = "Restore it from a copy, or delete it and segment that object a
 
 def gaussians_key(gaussians: Gaussians) -> str:
     return digest(*(hashlib.sha256(getattr(gaussians, name)).hexdigest() for name in COLUMNS))
+
+
+def is_scene(folder: Path) -> bool:
+    """Whether `folder` is a scene, however damaged, and not another program's that has a scene.json too."""
+    with suppress(OSError):
+        if Manifest.is_one(folder / MANIFEST):
+            return True
+    return all(os.path.lexists(folder / name) for name in (POSES, EXPOSURE))
 
 
 @contextmanager
@@ -94,6 +102,8 @@ class SceneStore:
 
     def footage(self) -> Footage | None:
         """The stored frames, if the scene has any."""
+        from geosam3d.io.footage import open_footage  # with its decoders, which `info` can do without
+
         if self.manifest.footage is None:
             return None
         with self.reading(self.manifest.footage) as path:

@@ -49,6 +49,7 @@ class Video(Footage):
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.files = [path]
         self._file = path.resolve()
         with self._open() as (container, stream):
             self._format = container.format.name.split(",")[0]

@@ -1,10 +1,11 @@
-"""One piece of work in a process of its own, which can be killed, and which ends with its owner."""
+"""Work in a process of its own, which can be killed, and which ends with its owner."""
 
 import os
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -34,13 +35,19 @@ class Worker:
         self._helpers: set[psutil.Process] = set()  # which a crash would orphan
         self._reports, self._heard = Path(self._scratch.name, _REPORTS), 0
         self._reports.touch()
-        Path(self._scratch.name, _SPEC).write_text(spec.model_dump_json(), encoding="utf-8")
+        self.send(spec)
         command = [sys.executable, "-P", "-u", "-m", module, str(os.getpid()), self._scratch.name]
         with ExitStack() as stack:
             output = stack.enter_context(log.open("ab")) if log else None
             self._process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=env, cwd=start_in
             )
+
+    def send(self, spec: BaseModel) -> None:
+        """Hand it a piece of work, once it has taken the last. It asks for later ones with `next_spec`."""
+        draft = Path(self._scratch.name, f"draft-{_SPEC}")
+        draft.write_text(spec.model_dump_json(), encoding="utf-8")
+        draft.replace(draft.with_name(_SPEC))
 
     def poll(self) -> tuple[list[bytes], int | None]:
         """The reports since the last call, as JSON, and the exit status once it has ended."""
@@ -75,4 +82,14 @@ def start_work() -> tuple[bytes, Callable[[BaseModel], None]]:
         with lock, Path(scratch, _REPORTS).open("ab") as file:
             file.write(message.model_dump_json().encode() + b"\n")
 
-    return Path(scratch, _SPEC).read_bytes(), report
+    return next_spec(), report
+
+
+def next_spec() -> bytes:
+    """In the worker: wait for a piece of work."""
+    path = Path(sys.argv[2], _SPEC)
+    while not path.exists():
+        time.sleep(POLL_SECONDS)
+    spec = path.read_bytes()
+    path.unlink()
+    return spec

@@ -17,6 +17,12 @@ def kill_tree(process_id: int) -> None:
                 member.kill()
 
 
+def lower_priority() -> None:
+    """Let what a user is waiting for go before this process."""
+    process = psutil.Process()
+    process.nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", None) or max(process.nice(), 10))
+
+
 def live_only_with(owner_id: int) -> None:
     """End this process once its owner is gone. Ctrl+C is left to the owner."""
 

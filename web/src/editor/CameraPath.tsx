@@ -1,7 +1,8 @@
+import { placed } from "../ui/video";
 import { gap, offset, unitCross, type Vector } from "../viewer/space";
 import type { Viewer } from "../viewer/viewer";
 import type { Session } from "./session";
-import { line, Overlay, placed } from "./Sketch";
+import { line, Overlay } from "./Sketch";
 
 const MAX_DOTS = 60;
 

@@ -1,10 +1,12 @@
 import { useEffect, useRef, useState } from "preact/hooks";
-import type { Api } from "../api";
-import { offset, unitCross, type Box, type Vector } from "../viewer/space";
+import { answer, client, type Api } from "../api";
+import { useLoaded } from "../ui/loading";
+import { placed } from "../ui/video";
+import { boxRound, offset, unitCross, type Box, type Vector } from "../viewer/space";
 import type { Viewer } from "../viewer/viewer";
 import { wire } from "./CameraPath";
 import type { Session } from "./session";
-import { Overlay, placed } from "./Sketch";
+import { Overlay } from "./Sketch";
 
 const FACES = [
   { name: "left", axis: 0, side: -1 },
@@ -25,15 +27,27 @@ function uprightAxes(up: Vector, ahead: Vector, degrees: number): Box["axes"] {
   return [turned, unitCross(up, turned), up];
 }
 
-/** An upright box whose faces are dragged, to cut exactly. */
+/** An upright box whose faces are dragged, to cut exactly. It starts round all of the chosen object. */
 export function CropBox({ session, viewer }: { session: Session; viewer: Viewer }) {
+  const { center, radius } = session.info.stage.subject;
+  const { data: corners, error } = useLoaded(async () => {
+    const key = session.active.peek()?.key;
+    if (key) return answer(client.GET("/api/scenes/{scene}/masks/{key}/corners", { params: session.paramsOf(key) }));
+    return [];
+  });
+  if (!corners) return <p class="hint">{error?.message ?? "Measuring the object…"}</p>;
+  const fitted = (axes: Box["axes"]) =>
+    corners.length ? boxRound(corners, axes, 0.002 * radius) : boxRound([center], axes, 0.16 * radius);
+  return <Handles session={session} viewer={viewer} fitted={fitted} />;
+}
+
+function Handles(props: { session: Session; viewer: Viewer; fitted: (axes: Box["axes"]) => Box }) {
+  const { session, viewer, fitted } = props;
   const { up, subject } = session.info.stage;
   const [ahead] = useState(() => offset(viewer.view.forward, [viewer.view.up, 0.1]));
   const [degrees, setDegrees] = useState(20); // so that no handle starts behind another
-  const [box, setBox] = useState((): Box => {
-    const { center, radius } = session.active.value?.bounds ?? { ...subject, radius: 0.2 * subject.radius };
-    return { center, size: [1.4 * radius, 1.4 * radius, 1.9 * radius], axes: uprightAxes(up, ahead, degrees) };
-  });
+  const [box, setBox] = useState(() => fitted(uprightAxes(up, ahead, degrees)));
+  const wasPulled = useRef(false); // until then, turning it cuts nothing off
   const area = useRef<HTMLDivElement>(null);
   const grip = useRef<{ box: Box; x: number; y: number } | null>(null);
   useEffect(() => viewer.dimOutside(box), [box]);
@@ -45,6 +59,7 @@ export function CropBox({ session, viewer }: { session: Session; viewer: Viewer 
   function pull(from: Box, { axis, side }: Face, length: number) {
     const size = from.size.with(axis, Math.max(0.003 * subject.radius, from.size[axis] + length));
     const center = offset(from.center, [from.axes[axis], (side * (size[axis] - from.size[axis])) / 2]);
+    wasPulled.current = true;
     setBox({ ...from, center, size });
   }
 
@@ -60,7 +75,8 @@ export function CropBox({ session, viewer }: { session: Session; viewer: Viewer 
   }
 
   function apply(mode: Api["Crop"]["mode"]) {
-    session.edit((name) => ({ action: "crop", name, mode, ...box }));
+    const shown = session.shown.value;
+    session.edit((object) => ({ action: "crop", name: object?.name ?? null, mode, shown, ...box }));
     session.tool.value = "click";
   }
 
@@ -98,7 +114,7 @@ export function CropBox({ session, viewer }: { session: Session; viewer: Viewer 
           )
         );
       })}
-      <div class="crop-actions">
+      <div class="tool-panel">
         <label>
           Turn
           <input
@@ -108,7 +124,8 @@ export function CropBox({ session, viewer }: { session: Session; viewer: Viewer 
             value={degrees}
             onInput={({ currentTarget: { valueAsNumber } }) => {
               setDegrees(valueAsNumber);
-              setBox({ ...box, axes: uprightAxes(up, ahead, valueAsNumber) });
+              const axes = uprightAxes(up, ahead, valueAsNumber);
+              setBox(wasPulled.current ? { ...box, axes } : fitted(axes));
             }}
           />
         </label>

@@ -9,31 +9,30 @@ import {
   Lasso,
   MousePointerClick,
   Redo2,
+  Ruler,
   Search,
   SquareDashed,
   Undo2,
 } from "lucide-preact";
 import { useEffect } from "preact/hooks";
 import type { Api } from "../api";
-import { Brand, capitalised, Dialog, IconButton } from "../ui/controls";
+import { Brand, capitalised, IconButton } from "../ui/controls";
+import { Dialog } from "../ui/Dialog";
+import { Field } from "../ui/Field";
 import { Loading, Spinner, useLoaded } from "../ui/loading";
 import { Report } from "../ui/Report";
 import { Export } from "./Export";
+import { ExportList } from "./ExportList";
 import { Objects } from "./Objects";
+import { Scale } from "./Scale";
 import { ScenePane } from "./ScenePane";
 import { Session, TOOLS } from "./session";
 import { Help, TOOL_KEYS, useShortcuts } from "./shortcuts";
+import { Status } from "./Status";
 import { Suggestions } from "./Suggestions";
 import { VideoPane } from "./VideoPane";
 
-const ICONS = { click: MousePointerClick, box: SquareDashed, scribble: Brush, lasso: Lasso, crop: Box };
-const HINTS = {
-  click: "Click to add to it, right-click to remove. Press N for the next object.",
-  box: "Drag a box round an object, in either view.",
-  scribble: "Draw over an object. Hold Shift to remove.",
-  lasso: "Draw round what you want. The lasso takes exactly that, and all that lies behind it.",
-  crop: "Drag the box's handles in the 3D view.",
-};
+const ICONS = { click: MousePointerClick, box: SquareDashed, scribble: Brush, lasso: Lasso, crop: Box, measure: Ruler };
 
 export function Editor({ id, config }: { id: string; config: Api["Config"] }) {
   const { data, error } = useLoaded(() => Session.open(id));
@@ -43,7 +42,6 @@ export function Editor({ id, config }: { id: string; config: Api["Config"] }) {
 function Workbench({ session, config }: { session: Session; config: Api["Config"] }) {
   useShortcuts(session);
   useEffect(() => {
-    document.title = `${session.info.title} · GeoSAM-3D`;
     addEventListener("focus", session.refresh);
     return () => removeEventListener("focus", session.refresh);
   }, []);
@@ -58,7 +56,10 @@ function Workbench({ session, config }: { session: Session; config: Api["Config"
       </div>
       <Status session={session} />
       <aside>
+        <Notices session={session} />
         <Objects session={session} />
+        <Exported session={session} kinds={config.exports} />
+        <Scale session={session} />
         <Suggestions session={session} />
       </aside>
       {session.dialog.value === "help" && <Help onClose={close} />}
@@ -73,7 +74,8 @@ function Workbench({ session, config }: { session: Session; config: Api["Config"
 }
 
 function Header({ session }: { session: Session }) {
-  const { can_undo, can_redo } = session.state.value;
+  const { can_undo, can_redo, title } = session.state.value;
+  useEffect(() => void (document.title = `${title} · GeoSAM-3D`), [title]);
   const travel = (action: "undo" | "redo") => () => session.edit({ action });
   const open = (dialog: Session["dialog"]["value"]) => () => (session.dialog.value = dialog);
 
@@ -81,14 +83,16 @@ function Header({ session }: { session: Session }) {
     event.preventDefault();
     const input = (event.currentTarget as HTMLFormElement).querySelector("input")!;
     const text = input.value.trim();
-    if (text) session.edit({ action: "find", text }, `Looking for “${text}”. The first search loads a large model`);
+    if (text) session.edit({ action: "find", text }, `Looking for “${text}”`);
     input.blur();
   }
 
   return (
     <header>
       <Brand />
-      <h1>{session.info.title}</h1>
+      <h1 aria-label={title}>
+        <Field label="Scene name" title="Click to rename" value={title} save={(title) => session.retitle(title)} />
+      </h1>
       <form role="search" onSubmit={find}>
         <Search size={16} />
         <input
@@ -107,7 +111,7 @@ function Header({ session }: { session: Session }) {
       <IconButton icon={Gauge} label="Quality report" onClick={open("report")} />
       <IconButton icon={CircleHelp} label="Help" shortcut="?" onClick={open("help")} />
       <button class="primary" onClick={open("export")}>
-        <Download size={16} /> Export
+        {session.exports.isBusy.value ? <Spinner /> : <Download size={16} />} Export
       </button>
     </header>
   );
@@ -141,15 +145,15 @@ function Tools({ session: { tool, adding } }: { session: Session }) {
   );
 }
 
-function Status({ session: { pending, tool, active } }: { session: Session }) {
-  const [doing] = pending.value;
-  const starting = tool.value === "click" && !active.value;
-  return (
-    <footer>
-      <span>{starting ? "Click an object in the video or in 3D. Drag the 3D view to orbit." : HINTS[tool.value]}</span>
-      <span role="status">
-        {doing && <Spinner />} {doing ? `${doing}…` : "Saved"}
-      </span>
-    </footer>
+const Notices = ({ session }: { session: Session }) =>
+  session.state.value.notices.map((notice) => <p class="note warning">{notice}</p>);
+
+const Exported = ({ session: { exports }, kinds }: { session: Session; kinds: Api["ExportChoice"][] }) =>
+  exports.list.value.length > 0 && (
+    <section aria-label="Exports">
+      <header>
+        <h2>Exports</h2>
+      </header>
+      <ExportList exports={exports} kinds={kinds} />
+    </section>
   );
-}

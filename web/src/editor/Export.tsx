@@ -1,94 +1,90 @@
+import { useSignal } from "@preact/signals";
 import { Download } from "lucide-preact";
-import { useState } from "preact/hooks";
-import { answer, client, sceneUrl, type Api } from "../api";
-import { capitalised, Dialog } from "../ui/controls";
+import type { Api } from "../api";
+import { capitalised } from "../ui/controls";
+import { Dialog } from "../ui/Dialog";
 import { Spinner } from "../ui/loading";
+import { readAmount } from "../ui/numbers";
+import { ExportList } from "./ExportList";
+import { RealLength, useRealLength } from "./RealLength";
+import { scaleInWords } from "./Scale";
 import type { Session } from "./session";
 
-const inThisPage = (notice: string) =>
-  notice
-    .replace(/geosam3d scale .*/, "the real height of an object.")
-    .replace("--mass or --density", "an object's real mass");
-
-/** A number that belongs to one object. */
-function Measure(props: {
-  label: string;
-  title: string;
-  unit: string;
-  value: string;
-  disabled: boolean;
-  set: (value: string) => void;
-}) {
-  return (
-    <label title={props.title}>
-      {props.label}
-      <input
-        type="number"
-        min={0}
-        step="any"
-        disabled={props.disabled}
-        value={props.value}
-        onInput={(event) => props.set(event.currentTarget.value)}
-      />
-      {props.unit}
-    </label>
-  );
-}
-
+/** It holds objects by id, and reads them when its turn comes, so edits that are still on their way count. */
 export function Export(props: { session: Session; kinds: Api["ExportChoice"][]; onClose: () => void }) {
   const { session } = props;
-  const all = session.objects.value.map(({ name }) => name);
-  const [names, setNames] = useState(session.active.value ? [session.active.value.name] : all);
-  const [upright, setUpright] = useState(false);
-  const [stride, setStride] = useState(1);
-  const [allFrames, setAllFrames] = useState(false);
-  const [centimetres, setCentimetres] = useState("");
-  const [grams, setGrams] = useState("");
-  const [busy, setBusy] = useState<string | null>(null);
-  const [outcome, setOutcome] = useState<{ made?: Api["Download"]; error?: string }>({});
+  const { objects, active, queue, exports } = session;
+  const picked = useSignal<string[] | null>(null); // until the user ticks one, the ticks follow the chosen object
+  const measured = useSignal<string | null>(null);
+  const grams = useSignal<Record<string, string>>({});
+  const upright = useSignal(false);
+  const stride = useSignal(1);
+  const allFrames = useSignal(false);
+  const starting = useSignal(false);
 
-  async function download(kind: string) {
-    setBusy(kind);
-    setOutcome({});
-    try {
-      await session.refresh(); // after any edit that is still on its way
-      const height = centimetres ? Number(centimetres) / 100 : null;
-      const mass = grams ? Number(grams) / 1000 : null;
-      const body = { kind, names, upright, stride, all_frames: allFrames, height, mass };
-      const made = await answer(client.POST("/api/scenes/{scene}/downloads", { params: session.params, body }));
-      const href = sceneUrl(session.id, `downloads/${made.id}`);
-      Object.assign(document.createElement("a"), { href, download: made.file }).click();
-      setOutcome({ made });
-    } catch (error) {
-      setOutcome({ error: (error as Error).message });
-    }
-    setBusy(null);
+  const ticked = () =>
+    objects.value.filter(({ id }) =>
+      picked.value ? picked.value.includes(id) : !active.value || id === active.value.id,
+    );
+  const measuredId = () => measured.value ?? (ticked()[0] ?? objects.value[0])?.id;
+  const height = useRealLength(session, () => ({ name: session.current(measuredId()).name }));
+  const ids = ticked().map(({ id }) => id);
+
+  function request(kind: string): Api["ExportRequest"] {
+    const weighed = ticked().filter(({ id }) => grams.value[id]?.trim());
+    const masses = Object.fromEntries(weighed.map(({ id, name }) => [name, readAmount(grams.value[id], "g") / 1000]));
+    const names = ticked().map(({ name }) => name);
+    return { kind, names, masses, upright: upright.value, stride: stride.value, all_frames: allFrames.value };
   }
 
-  function toggle(name: string) {
-    setNames(all.filter((each) => (each === name) !== names.includes(each)));
-    setCentimetres(""); // it was the height of another object
-    setGrams("");
+  async function start(kind: string) {
+    starting.value = true;
+    if (await height.settle()) await queue.run("Starting the export", () => exports.start(request(kind)));
+    starting.value = false;
   }
 
   return (
     <Dialog title="Export" onClose={props.onClose}>
       <div class="chips" role="group" aria-label="Objects to export">
-        {session.objects.value.map(({ name, color }) => (
-          <label style={{ accentColor: color }}>
-            <input type="checkbox" checked={names.includes(name)} onChange={() => toggle(name)} />
+        {objects.value.map(({ id, name, color }) => (
+          <label key={id} style={{ accentColor: color }}>
+            <input
+              type="checkbox"
+              checked={ids.includes(id)}
+              onChange={() => (picked.value = ids.includes(id) ? ids.filter((each) => each !== id) : [...ids, id])}
+            />
             <span>{name}</span>
           </label>
         ))}
-        {!all.length && <p>There is nothing to export yet. Click an object first.</p>}
+        {queue.isBusy.value ? (
+          <small class="row">
+            <Spinner /> {queue.pending.value[0]}…
+          </small>
+        ) : (
+          !objects.value.length && <p>There is no object to export yet. Click one first.</p>
+        )}
       </div>
+      {objects.value.length > 0 && (
+        <RealLength label="Real height" length={height} onInput={() => (measured.value = measuredId())}>
+          <small class="scale">Scale: {scaleInWords(session)}</small>
+          Real height of
+          <select aria-label="Object of that height" onChange={(event) => (measured.value = event.currentTarget.value)}>
+            {objects.value.map(({ id, name }) => (
+              <option key={id} value={id} selected={id === measuredId()}>
+                {name}
+              </option>
+            ))}
+          </select>
+        </RealLength>
+      )}
       <ul class="kinds">
-        {props.kinds.map(({ key, label, suffix }) => {
+        {props.kinds.map(({ key, label, suffix, needs_objects }) => {
           const [title, detail] = label.split(": ");
+          const lacksObjects = needs_objects && !ids.length && !queue.isBusy.value;
           return (
             <li>
-              <button aria-label={label} disabled={!!busy || !names.length} onClick={() => download(key)}>
-                {busy === key ? <Spinner /> : <Download size={16} />}
+              <button aria-label={label} disabled={starting.value || lacksObjects} onClick={() => start(key)}>
+                <Download size={16} />
                 <div>
                   <b>{title}</b>
                   <small>{detail ? capitalised(detail) : suffix || ".zip"}</small>
@@ -99,24 +95,8 @@ export function Export(props: { session: Session; kinds: Api["ExportChoice"][]; 
         })}
       </ul>
       <div class="options">
-        <Measure
-          label="Real height"
-          title="One known height puts all of this scene's exports in metres."
-          unit="cm"
-          disabled={names.length !== 1}
-          value={centimetres}
-          set={setCentimetres}
-        />
-        <Measure
-          label="Real mass"
-          title="For simulators."
-          unit="g"
-          disabled={names.length !== 1}
-          value={grams}
-          set={setGrams}
-        />
         <label>
-          <input type="checkbox" checked={upright} onChange={() => setUpright(!upright)} />
+          <input type="checkbox" checked={upright.value} onChange={() => (upright.value = !upright.value)} />
           Stand splats upright at the origin
         </label>
         <label>
@@ -124,20 +104,36 @@ export function Export(props: { session: Session; kinds: Api["ExportChoice"][]; 
           <input
             type="number"
             min={1}
-            value={stride}
-            onChange={(event) => setStride(Math.max(1, Math.round(event.currentTarget.valueAsNumber) || 1))}
+            value={stride.value}
+            onChange={(event) => (stride.value = Math.max(1, Math.round(event.currentTarget.valueAsNumber) || 1))}
           />
         </label>
         <label>
-          <input type="checkbox" checked={allFrames} onChange={() => setAllFrames(!allFrames)} />
+          <input type="checkbox" checked={allFrames.value} onChange={() => (allFrames.value = !allFrames.value)} />
           Training data keeps blurred frames and near duplicates
         </label>
       </div>
-      {(outcome.made || outcome.error) && (
-        <p class={outcome.error ? "note warning outcome" : "note good outcome"} role="status">
-          {outcome.error ?? [`Downloading ${outcome.made!.file}.`, ...outcome.made!.notices.map(inThisPage)].join(" ")}
-        </p>
+      {ids.length > 0 && (
+        <details>
+          <summary>Real masses, for simulators</summary>
+          <div class="options masses">
+            {ticked().map(({ id, name }) => (
+              <label key={id}>
+                <span>{name}</span>
+                <input
+                  type="text"
+                  inputMode="decimal"
+                  aria-label={`Real mass of ${name}`}
+                  value={grams.value[id] ?? ""}
+                  onInput={(event) => (grams.value = { ...grams.value, [id]: event.currentTarget.value })}
+                />
+                g
+              </label>
+            ))}
+          </div>
+        </details>
       )}
+      {exports.list.value.length > 0 && <ExportList exports={exports} kinds={props.kinds} />}
     </Dialog>
   );
 }

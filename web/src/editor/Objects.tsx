@@ -1,36 +1,10 @@
 import { Expand, Plus, Shrink, Trash2 } from "lucide-preact";
-import { useEffect, useState } from "preact/hooks";
-import { answer, client, sceneUrl, type Api } from "../api";
-import { Choice, IconButton, percent } from "../ui/controls";
+import type { Api } from "../api";
+import { IconButton } from "../ui/controls";
+import { Field } from "../ui/Field";
+import { percent } from "../ui/numbers";
+import { Observed, Sizes, Thumbnail } from "./details";
 import type { Session } from "./session";
-
-const LEVELS = ["part", "object", "group"] as const;
-
-export function Thumbnail({ session, mask }: { session: Session; mask: string }) {
-  const [source, setSource] = useState<string>();
-  useEffect(() => {
-    let current = true;
-    void session.outlined().then(() => current && setSource(sceneUrl(session.id, `masks/${mask}/thumbnail`)));
-    return () => void (current = false);
-  }, [session, mask]);
-  return <img class="thumbnail" src={source} alt="" loading="lazy" />;
-}
-
-/** How much of the object was filmed. It is a hint, so it waits for the outline and keeps quiet if it fails. */
-function Observed({ session, mask }: { session: Session; mask: string }) {
-  const [sentence, setSentence] = useState<string | null>();
-  useEffect(() => {
-    let current = true;
-    const params = { path: { scene: session.id, key: mask } };
-    void session
-      .outlined()
-      .then(() => (current ? answer(client.GET("/api/scenes/{scene}/masks/{key}/observed", { params })) : null))
-      .catch(() => null)
-      .then((observed) => current && setSentence(observed?.sentence));
-    return () => void (current = false);
-  }, [session, mask]);
-  return sentence ? <small class="observed">{sentence}</small> : null;
-}
 
 export function Objects({ session }: { session: Session }) {
   const objects = session.objects.value;
@@ -38,7 +12,7 @@ export function Objects({ session }: { session: Session }) {
     <section aria-label="Objects">
       <header>
         <h2>Objects</h2>
-        <button title="New object (N)" disabled={!session.active.value} onClick={() => session.startNew()}>
+        <button title="New object (N)" disabled={!session.active.value} onClick={() => session.choose(null)}>
           <Plus size={15} /> New object
         </button>
       </header>
@@ -46,10 +20,10 @@ export function Objects({ session }: { session: Session }) {
       <ul class="objects">
         {objects.map((object) =>
           object === session.active.value ? (
-            <Chosen key={object.name} session={session} object={object} />
+            <Chosen key={object.id} session={session} object={object} />
           ) : (
-            <li key={object.name} style={{ "--color": object.color }}>
-              <button class="summary" onClick={() => (session.activeName.value = object.name)}>
+            <li key={object.id} style={{ "--color": object.color }}>
+              <button class="summary" onClick={() => session.choose(object.id)}>
                 <Thumbnail session={session} mask={object.key} />
                 <div>
                   <b>{object.name}</b>
@@ -65,36 +39,8 @@ export function Objects({ session }: { session: Session }) {
   );
 }
 
-/** Text that is saved on Enter or on leaving it, and put back on Escape. */
-function Field(props: { label: string; title: string; value: string; list?: string; save: (text: string) => unknown }) {
-  const [typed, setTyped] = useState<string | null>(null);
-
-  async function save() {
-    if (typed !== null && typed.trim() !== props.value) await props.save(typed.trim());
-    setTyped(null);
-  }
-
-  return (
-    <input
-      type="text"
-      aria-label={props.label}
-      title={props.title}
-      list={props.list}
-      maxLength={200}
-      value={typed ?? props.value}
-      onFocus={(event) => event.currentTarget.select()}
-      onInput={(event) => setTyped(event.currentTarget.value)}
-      onBlur={save}
-      onKeyDown={({ key, currentTarget }) => {
-        if (key === "Escape") setTyped(null);
-        if (key === "Escape" || key === "Enter") setTimeout(() => currentTarget.blur());
-      }}
-    />
-  );
-}
-
 function Chosen({ session, object }: { session: Session; object: Api["ObjectInfo"] }) {
-  const { name } = object;
+  const { id } = object;
   const categories = new Set(session.objects.value.map(({ category }) => category));
 
   return (
@@ -105,8 +51,8 @@ function Chosen({ session, object }: { session: Session; object: Api["ObjectInfo
           <Field
             label="Name"
             title="Click to rename"
-            value={name}
-            save={(new_name) => new_name && session.edit({ action: "rename", name, new_name })}
+            value={object.name}
+            save={(new_name) => session.change(id, "name", (name) => ({ action: "rename", name, new_name }))}
           />
           <small>{object.gaussians.toLocaleString("en")} Gaussians</small>
         </div>
@@ -116,7 +62,9 @@ function Chosen({ session, object }: { session: Session; object: Api["ObjectInfo
           aria-label="Colour"
           title="Colour"
           value={object.color}
-          onChange={(event) => session.edit({ action: "recolor", name, color: event.currentTarget.value })}
+          onChange={({ currentTarget: { value: color } }) =>
+            session.change(id, "color", (name) => ({ action: "recolor", name, color }))
+          }
         />
       </div>
       <div class="category">
@@ -126,7 +74,10 @@ function Chosen({ session, object }: { session: Session; object: Api["ObjectInfo
           title="Its class in training sets. Leave it empty to follow the name."
           value={object.category}
           list="categories"
-          save={(category) => session.edit({ action: "category", name, category: category || null })}
+          mayBeEmpty
+          save={(text) =>
+            session.change(id, "category", (name) => ({ action: "category", name, category: text || null }))
+          }
         />
         <datalist id="categories">
           {[...categories].map((category) => (
@@ -134,13 +85,7 @@ function Chosen({ session, object }: { session: Session; object: Api["ObjectInfo
           ))}
         </datalist>
       </div>
-      <Choice
-        label="How much to take (G)"
-        options={LEVELS}
-        value={object.level}
-        disabled={!object.level}
-        onChange={(level) => session.setLevel(level)}
-      />
+      {object.level && <Sizes session={session} mask={object.key} />}
       <div class="row">
         <small class="confidence">
           Confidence <b>{percent(object.confidence)}</b>

@@ -2,16 +2,19 @@ import { useSignal, useSignalEffect } from "@preact/signals";
 import { Focus, Link, RotateCcw, Route } from "lucide-preact";
 import { useEffect } from "preact/hooks";
 import { sceneUrl } from "../api";
-import { Choice, IconButton, percent } from "../ui/controls";
+import { Choice, IconButton } from "../ui/controls";
 import { Spinner } from "../ui/loading";
+import { percent } from "../ui/numbers";
+import { Pin } from "../ui/video";
 import { useViewer } from "../viewer/useViewer";
 import type { Viewer } from "../viewer/viewer";
 import { CameraPath } from "./CameraPath";
 import { CropBox } from "./CropBox";
 import { useLatest } from "../ui/latest";
 import { Legend, paintingOf } from "./looks";
+import { Reading, Ruler } from "./Scale";
 import { LOOKS, type Session } from "./session";
-import { Pin, Sketch } from "./Sketch";
+import { Sketch } from "./Sketch";
 
 export function ScenePane({ session }: { session: Session }) {
   const { host, viewer, problem } = useViewer();
@@ -45,9 +48,7 @@ export function ScenePane({ session }: { session: Session }) {
         </div>
         {ready && <Steering session={session} viewer={ready} />}
         {ready && showsPath.value && !following.value && <CameraPath session={session} viewer={ready} />}
-        {ready && session.tool.value === "crop" && (
-          <CropBox key={active.value?.name} session={session} viewer={ready} />
-        )}
+        {ready && session.tool.value === "crop" && <CropBox key={active.value?.key} session={session} viewer={ready} />}
         {active.value && <Legend look={look.value} />}
         {!ready && (
           <p class="placeholder">
@@ -58,6 +59,7 @@ export function ScenePane({ session }: { session: Session }) {
             )}
           </p>
         )}
+        {session.tool.value === "measure" && <Reading session={session} />}
         <div class="corner">
           <IconButton
             icon={Focus}
@@ -97,7 +99,7 @@ export function ScenePane({ session }: { session: Session }) {
 /** Moves the camera as the session asks. */
 function Steering({ session, viewer }: { session: Session; viewer: Viewer }) {
   useSignalEffect(() => {
-    viewer.orbitsOnDrag = ["click", "crop"].includes(session.tool.value);
+    viewer.orbitsOnDrag = ["click", "crop", "measure"].includes(session.tool.value);
   });
   useSignalEffect(() => {
     if (session.following.value) viewer.lookFrom(session.keyframe.value.view);
@@ -111,6 +113,8 @@ function Steering({ session, viewer }: { session: Session; viewer: Viewer }) {
 }
 
 function Pins({ session, viewer }: { session: Session; viewer: Viewer }) {
+  if (session.tool.value === "measure")
+    return <Ruler ends={session.ruler.value.map(({ position }) => viewer.project(position))} />;
   return (
     <>
       {session.active.value?.pins.map(({ position, positive }) => {

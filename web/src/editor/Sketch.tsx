@@ -1,16 +1,18 @@
+import { useSignal } from "@preact/signals";
 import type { ComponentChildren } from "preact";
-import { useRef, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import type { Api, Point } from "../api";
+import { Pin, pointOf } from "../ui/video";
+import { Hover } from "./Hover";
 import type { Session } from "./session";
 
 const CLICK_SLOP = 5; // pixels that a click may slip by
 const MAX_POINTS = 5000;
-type Stroke = Omit<Api["Mark"], "on">;
+export type Stroke = Omit<Api["Mark"], "on">;
 
 /** SVG path data in the square of side 1000 that overlays are stretched from. */
 export const line = (points: Point[]) =>
   points.map(([x, y], at) => `${at ? "L" : "M"}${1000 * x},${1000 * y}`).join("");
-export const placed = ([x, y]: Point) => ({ left: `${100 * x}%`, top: `${100 * y}%` });
 
 export const Overlay = ({ children }: { children: ComponentChildren }) => (
   <svg class="overlay" viewBox="0 0 1000 1000" preserveAspectRatio="none" aria-hidden="true">
@@ -18,21 +20,23 @@ export const Overlay = ({ children }: { children: ComponentChildren }) => (
   </svg>
 );
 
-export const Pin = ({ point, positive }: { point: Point; positive: boolean }) => (
-  <i class={positive ? "pin" : "pin negative"} style={placed(point)} />
-);
-
 /** The surface that takes clicks, boxes, scribbles and lassos, in either view. */
 export function Sketch(props: { session: Session; on: () => Api["Mark"]["on"] | null; children: ComponentChildren }) {
   const { session } = props;
   const press = useRef<{ stroke: Stroke; x: number; y: number; dragged: boolean } | null>(null);
   const [shown, setShown] = useState<Stroke | null>(null);
+  const resting = useSignal<Stroke | null>(null);
 
-  function pointOf(event: PointerEvent): Point {
-    const { left, top, width, height } = (event.currentTarget as HTMLElement).getBoundingClientRect();
-    const share = (value: number) => Math.max(0, Math.min(1, value));
-    return [share((event.clientX - left) / width), share((event.clientY - top) / height)];
-  }
+  useEffect(() => {
+    // Ahead of the shortcuts, for which Escape would let go of the object.
+    function abandon(event: KeyboardEvent) {
+      if (event.key !== "Escape" || !press.current) return;
+      event.stopImmediatePropagation();
+      cancel();
+    }
+    addEventListener("keydown", abandon, { capture: true });
+    return () => removeEventListener("keydown", abandon, { capture: true });
+  }, []);
 
   function cancel() {
     press.current = null;
@@ -41,11 +45,11 @@ export function Sketch(props: { session: Session; on: () => Api["Mark"]["on"] | 
 
   function down(event: PointerEvent) {
     const tool = session.tool.value;
+    resting.value = null;
     if (tool === "crop" || event.button === 1 || !event.isPrimary) return cancel();
-    const opposite = event.button === 2 || event.altKey || event.shiftKey;
     const stroke: Stroke = {
-      tool: event.button === 2 ? "click" : tool,
-      positive: session.adding.value && !opposite,
+      tool: event.button === 2 || tool === "measure" ? "click" : tool,
+      positive: session.adding.value && !removes(event),
       points: [pointOf(event)],
     };
     press.current = { stroke, x: event.clientX, y: event.clientY, dragged: false };
@@ -56,6 +60,8 @@ export function Sketch(props: { session: Session; on: () => Api["Mark"]["on"] | 
   }
 
   function move(event: PointerEvent) {
+    const rests = event.pointerType !== "touch" && !event.buttons;
+    resting.value = rests ? { tool: "click", positive: !removes(event), points: [pointOf(event)] } : null;
     if (!press.current) return;
     const { stroke, x, y } = press.current;
     press.current.dragged ||= Math.hypot(event.clientX - x, event.clientY - y) > CLICK_SLOP;
@@ -71,6 +77,7 @@ export function Sketch(props: { session: Session; on: () => Api["Mark"]["on"] | 
     cancel();
     if (on === null || (dragged && stroke.tool === "click") || (!dragged && stroke.tool === "lasso")) return;
     const mark = dragged ? stroke : { ...stroke, tool: "click" as const };
+    if (session.tool.value === "measure") return void session.measure({ ...mark, on });
     setShown(mark);
     // A box that removes is an exact cut, as the network knows only boxes round things.
     const cut = mark.tool === "box" && !mark.positive && { tool: "lasso" as const, points: corners(mark.points) };
@@ -84,9 +91,11 @@ export function Sketch(props: { session: Session; on: () => Api["Mark"]["on"] | 
       onPointerMove={move}
       onPointerUp={up}
       onPointerCancel={cancel}
+      onPointerLeave={() => (resting.value = null)}
       onContextMenu={(event) => event.preventDefault()}
     >
       {props.children}
+      <Hover session={session} click={resting} on={props.on} />
       {shown?.tool === "click" && <Pin point={shown.points[0]} positive={shown.positive} />}
       {shown && shown.tool !== "click" && (
         <Overlay>
@@ -101,6 +110,8 @@ export function Sketch(props: { session: Session; on: () => Api["Mark"]["on"] | 
     </div>
   );
 }
+
+const removes = (event: PointerEvent) => event.button === 2 || event.altKey || event.shiftKey;
 
 function corners([[x0, y0], [x1, y1]]: Point[]): Point[] {
   return [

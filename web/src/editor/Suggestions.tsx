@@ -1,32 +1,35 @@
 import { useSignal } from "@preact/signals";
 import { Tags } from "lucide-preact";
 import { answer, client, type Api } from "../api";
-import { Spinner } from "../ui/loading";
+import { describe, Spinner } from "../ui/loading";
 import { useLatest } from "../ui/latest";
-import { Thumbnail } from "./Objects";
+import { Thumbnail } from "./details";
 import type { Session } from "./session";
+import { useTask } from "./Status";
 
 /** The automatic inventory. Pointing at an item shows it in both views, and a click adds it to the objects. */
 export function Suggestions({ session }: { session: Session }) {
-  const items = useSignal<Api["Suggestion"][] | null>(null);
+  const suggestions = useSignal<Api["Suggestions"] | null>(null);
+  const failed = useSignal(false);
   const naming = useSignal(false);
-  const wasAsked = useSignal(false);
+  const task = useTask(session, naming.value);
   useLatest(
     () => ({ names: naming.value, objects: session.objects.value }),
     async ({ names }) => {
       const params = { ...session.params, query: { names } };
       try {
         await session.outlined();
-        items.value = await answer(client.GET("/api/scenes/{scene}/suggestions", { params }));
-        if (names) wasAsked.value = true;
+        suggestions.value = await answer(client.GET("/api/scenes/{scene}/suggestions", { params }));
+      } catch (error) {
+        failed.value = true;
+        throw error;
       } finally {
-        items.value ??= [];
         if (names) naming.value = false;
       }
     },
   );
 
-  const found = items.value;
+  const { items: found, has_names: wasAsked } = suggestions.value ?? {};
   const isNamed = found?.some((item) => item.label);
   const adopt = (keys: string[]) => session.edit({ action: "adopt", keys });
   const preview = (key: string | null) => () => (session.previewed.value = key);
@@ -36,7 +39,11 @@ export function Suggestions({ session }: { session: Session }) {
         <h2>Found in the scene</h2>
         {!!found?.length && <button onClick={() => adopt(found.map((item) => item.key))}>Add all</button>}
       </header>
-      {!found?.length && <p class="empty">{found ? "Nothing more was found." : "Taking stock…"}</p>}
+      {!found?.length && (
+        <p class="empty">
+          {found ? "Nothing more was found." : failed.value ? "The list could not be loaded." : "Taking stock…"}
+        </p>
+      )}
       <ul class="suggestions" onPointerLeave={preview(null)}>
         {found?.map(({ key, label }, at) => (
           <li key={key}>
@@ -54,8 +61,8 @@ export function Suggestions({ session }: { session: Session }) {
         ))}
       </ul>
       {isNamed && <small>These names are a model's guesses.</small>}
-      {!!found?.length && !isNamed && wasAsked.value && <small>The model has no name for any of these.</small>}
-      {!!found?.length && !isNamed && !wasAsked.value && (
+      {!!found?.length && !isNamed && wasAsked && <small>The model has no name for any of these.</small>}
+      {!!found?.length && !isNamed && !wasAsked && (
         <button
           title="The first use downloads a 1.5 GB model."
           disabled={naming.value}
@@ -64,6 +71,7 @@ export function Suggestions({ session }: { session: Session }) {
           {naming.value ? <Spinner /> : <Tags size={15} />} Guess their names
         </button>
       )}
+      {task && <small>{describe(task)}</small>}
     </section>
   );
 }

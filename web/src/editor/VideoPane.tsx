@@ -1,10 +1,12 @@
 import { useSignal } from "@preact/signals";
 import { Pause, Play } from "lucide-preact";
-import { sceneUrl, ServerError } from "../api";
+import { pause, sceneUrl, ServerError } from "../api";
 import { IconButton } from "../ui/controls";
 import { useLatest } from "../ui/latest";
+import { Frame, loadPicture, Pin, Scrubber } from "../ui/video";
+import { Ruler } from "./Scale";
 import type { Layer, Session } from "./session";
-import { Overlay, Pin, Sketch } from "./Sketch";
+import { Overlay, Sketch } from "./Sketch";
 
 const FRAME_MILLISECONDS = 66;
 const EVERYTHING = "M-9,-9H1009V1009H-9Z";
@@ -23,7 +25,7 @@ export function VideoPane({ session }: { session: Session }) {
   useLatest(
     () => ({ frame: session.frame.value, layers: session.layers.value, playing: session.playing.value }),
     async ({ frame, layers, playing }, superseded) => {
-      const due = new Promise((resume) => setTimeout(resume, FRAME_MILLISECONDS));
+      const due = pause(FRAME_MILLISECONDS);
       const before = shown.value?.frame === frame ? shown.value : null;
       const paths = new Map(before?.outlines.map(({ key, path }) => [key, path]));
       let problem: string | undefined;
@@ -33,7 +35,8 @@ export function VideoPane({ session }: { session: Session }) {
           (error: ServerError) => (problem = error.message),
         );
       const first = layers.some((layer) => layer.active) || !playing ? layers.slice(-1) : layers;
-      const [picture] = await Promise.all([before?.picture ?? loadPicture(session.id, frame), ...first.map(trace)]);
+      const loaded = before?.picture ?? loadPicture(sceneUrl(session.id, `frames/${frame}`));
+      const [picture] = await Promise.all([loaded, ...first.map(trace)]);
       const show = () => {
         const outlines = layers.map((layer) => ({ ...layer, path: paths.get(layer.key) ?? "" }));
         shown.value = { frame, picture, outlines, problem };
@@ -55,12 +58,10 @@ export function VideoPane({ session }: { session: Session }) {
   const { frame, picture, outlines, problem } = shown.value ?? {};
   const look = session.active.value && !session.previewed.value ? session.look.value : "highlight";
   const pins = session.active.value?.pins ?? [];
-  const aspect = picture ? picture.width / picture.height : 4 / 3;
   return (
     <section class="pane video" aria-label="Video">
       <div class="screen">
-        <div class="frame" style={{ "--aspect": aspect }} data-frame={frame}>
-          {picture && <img src={picture.src} alt={`Frame ${frame}`} draggable={false} />}
+        <Frame frame={frame} picture={picture}>
           <Sketch session={session} on={() => shown.value?.frame ?? null}>
             <Overlay>
               {outlines?.map(({ path, color, active }) =>
@@ -74,18 +75,21 @@ export function VideoPane({ session }: { session: Session }) {
               )}
             </Overlay>
             {pins.map((pin) => pin.frame === frame && <Pin {...pin} />)}
+            {session.tool.value === "measure" && (
+              <Ruler ends={session.ruler.value.map((end) => (end.frame === frame ? end.point : null))} />
+            )}
           </Sketch>
-        </div>
+        </Frame>
         {problem && <p class="hint">{problem}</p>}
       </div>
-      <Scrubber session={session} />
+      <Controls session={session} />
     </section>
   );
 }
 
-function Scrubber({ session }: { session: Session }) {
+function Controls({ session }: { session: Session }) {
   const { frame, playing, info } = session;
-  const prompted = new Set(session.active.value?.pins.flatMap((pin) => pin.frame ?? []));
+  const active = session.active.value;
   return (
     <div class="bar">
       <IconButton
@@ -94,36 +98,12 @@ function Scrubber({ session }: { session: Session }) {
         shortcut="Space"
         onClick={() => (playing.value = !playing.value)}
       />
-      <div class="track">
-        <input
-          type="range"
-          aria-label="Frame"
-          max={info.frames - 1}
-          value={frame.value}
-          onInput={(event) => (frame.value = event.currentTarget.valueAsNumber)}
-        />
-        <div>
-          {[...prompted].map((at) => (
-            <button
-              aria-label={`Go to the clicks in frame ${at}`}
-              title={`Clicks in frame ${at}`}
-              style={{ left: `${(100 * at) / (info.frames - 1)}%`, background: session.active.value!.color }}
-              onClick={() => (frame.value = at)}
-            />
-          ))}
-        </div>
-      </div>
-      <small class="counter">
-        {frame.value} / {info.frames - 1}
-      </small>
+      <Scrubber
+        frame={frame}
+        frames={info.frames}
+        marked={active?.pins.flatMap((pin) => pin.frame ?? []) ?? []}
+        color={active?.color}
+      />
     </div>
   );
-}
-
-async function loadPicture(scene: string, frame: number) {
-  const picture = Object.assign(new Image(), { src: sceneUrl(scene, `frames/${frame}`) });
-  await picture.decode().catch(() => {
-    throw new Error(`Frame ${frame} could not be loaded. Check that the app is still running.`);
-  });
-  return picture;
 }

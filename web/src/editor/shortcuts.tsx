@@ -1,14 +1,26 @@
 import { useEffect } from "preact/hooks";
-import { Dialog } from "../ui/controls";
+import { Dialog, openDialogs } from "../ui/Dialog";
 import { LOOKS, TOOLS, type Session, type Tool } from "./session";
 
-export const TOOL_KEYS: Record<Tool, string> = { click: "C", box: "B", scribble: "S", lasso: "L", crop: "K" };
+export const TOOL_KEYS: Record<Tool, string> = {
+  click: "C",
+  box: "B",
+  scribble: "S",
+  lasso: "L",
+  crop: "K",
+  measure: "M",
+};
 
 /** Keys, what they do, and how. `which` is the place of the pressed key among the keys. */
 const SHORTCUTS: [string[], string, (session: Session, which: number) => unknown][] = [
-  [TOOLS.map((tool) => TOOL_KEYS[tool]), "Click, box, scribble, lasso, crop", (s, at) => (s.tool.value = TOOLS[at])],
+  [
+    TOOLS.map((tool) => TOOL_KEYS[tool]),
+    "Click, box, scribble, lasso, crop, measure",
+    (s, at) => (s.tool.value = TOOLS[at]),
+  ],
   [["X"], "Switch between adding and removing", (s) => (s.adding.value = !s.adding.value)],
-  [["N", "Escape"], "Finish this object, and start another", (s) => s.startNew()],
+  [["N", "Escape"], "Finish this object, and start another", (s) => s.choose(null)],
+  [["−", "+"], "Take the smaller part, the larger group", (s, at) => s.stepLevel(at ? 1 : -1)],
   [["G"], "Step through part, object and group", (s) => s.setLevel("next")],
   [["[", "]"], "Shrink, grow", (s, at) => s.adjust(at ? "grow" : "shrink")],
   [["/"], "Find an object by name", () => document.getElementById("find")!.focus()],
@@ -26,6 +38,7 @@ const SHORTCUTS: [string[], string, (session: Session, which: number) => unknown
   [["?"], "Show this help", (s) => (s.dialog.value = "help")],
 ];
 const GESTURES = [
+  ["Point", "See what a click would give"],
   ["Click", "Add what is there, in either view"],
   ["Right-click", "Remove what is there"],
   ["Shift", "Hold to remove with any tool"],
@@ -33,7 +46,14 @@ const GESTURES = [
   ["Right-drag", "Pan in 3D"],
   ["Scroll", "Zoom in 3D"],
 ];
-const ALIASES: Record<string, string> = { " ": "Space", ArrowLeft: "←", ArrowRight: "→", Backspace: "Delete" };
+const ALIASES: Record<string, string> = {
+  " ": "Space",
+  ArrowLeft: "←",
+  ArrowRight: "→",
+  Backspace: "Delete",
+  "-": "−",
+  "=": "+",
+};
 
 function nameOf(event: KeyboardEvent) {
   const key = ALIASES[event.key] ?? (event.key.length === 1 ? event.key.toUpperCase() : event.key);
@@ -52,7 +72,7 @@ export function useShortcuts(session: Session) {
         (target.matches("input[type=range]") && "←→".includes(name)) ||
         (name === "Space" && target.matches("button") && !clicked.has(target));
       const shortcut = SHORTCUTS.find(([keys]) => keys.includes(name));
-      if (!shortcut || isControlsOwn || session.dialog.value) return;
+      if (!shortcut || isControlsOwn || session.dialog.value || openDialogs.value) return;
       event.preventDefault();
       shortcut[2](session, shortcut[0].indexOf(name));
     }

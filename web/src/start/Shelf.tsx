@@ -1,9 +1,12 @@
-import { Trash2 } from "lucide-preact";
+import { Pencil, Trash2 } from "lucide-preact";
 import { useState } from "preact/hooks";
-import { answer, client, pageOf, sceneUrl, type Api } from "../api";
-import { capitalised, Dialog, IconButton, percent } from "../ui/controls";
+import { answer, client, pageOf, retitle, sceneUrl, type Api } from "../api";
+import { IconButton } from "../ui/controls";
+import { Confirm, Dialog } from "../ui/Dialog";
 import { usePolling } from "../ui/loading";
 import { complain } from "../ui/toasts";
+import { statusOf } from "../building/status";
+import { uploads } from "./uploads";
 
 const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
@@ -11,59 +14,96 @@ const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle
 export function Shelf() {
   const [{ scenes, jobs }, setShelf] = useState<Api["Shelf"]>({ scenes: [], jobs: [] });
   const [doomed, setDoomed] = useState<Api["SceneCard"] | null>(null);
-
-  async function refresh() {
-    const shelf = await answer(client.GET("/api/scenes")).catch(complain);
-    if (shelf) setShelf(shelf);
-    return shelf?.jobs.some((job) => job.state !== "failed") ?? false;
-  }
-  usePolling(refresh, 1500);
+  const [renamed, setRenamed] = useState<Api["SceneCard"] | null>(null);
+  const { problem, refresh } = usePolling(async () => {
+    const shelf = await answer(client.GET("/api/scenes"));
+    setShelf(shelf);
+    return shelf.jobs.some((job) => job.state !== "failed");
+  }, 1500);
 
   function remove(scene: string) {
-    setDoomed(null);
     answer(client.DELETE("/api/scenes/{scene}", { params: { path: { scene } } })).then(refresh, complain);
   }
 
-  if (!scenes.length && !jobs.length) return null;
+  function rename(event: SubmitEvent) {
+    event.preventDefault();
+    const title = (event.currentTarget as HTMLFormElement).querySelector("input")!.value;
+    retitle(renamed!.id, title).then(() => {
+      setRenamed(null);
+      refresh();
+    }, complain);
+  }
+
+  if (!scenes.length && !jobs.length && !problem) return null;
   return (
     <section class="shelf">
       <h2>Recent scenes</h2>
+      {problem && <p class="note warning">This list may be out of date. {problem.message}</p>}
       <ul>
         {jobs.map((job) => (
           <li key={job.id}>
             <a href={pageOf("job", job.id)}>
               <div class="cover">{job.state === "failed" ? "!" : <progress value={job.share} />}</div>
               <b>{job.title}</b>
-              <small>{job.state === "running" ? `${percent(job.share)} done` : capitalised(job.state)}</small>
+              <small>{statusOf(job, uploads.value[job.id])}</small>
             </a>
           </li>
         ))}
         {scenes.map((scene) => (
-          <li key={scene.id}>
+          <li key={scene.id} class="scene">
             <a href={pageOf("scene", scene.id)}>
-              <img class="cover" src={sceneUrl(scene.id, "cover")} alt="" loading="lazy" />
+              <Cover scene={scene.id} />
               <b>{scene.title}</b>
               <small>{DATE.format(scene.modified * 1000)}</small>
             </a>
-            <IconButton
-              icon={Trash2}
-              label={scene.linked ? `Take ${scene.title} off this list` : `Delete ${scene.title}`}
-              onClick={() => (scene.linked ? remove(scene.id) : setDoomed(scene))}
-            />
+            <div class="actions">
+              <IconButton icon={Pencil} label={`Rename ${scene.title}`} onClick={() => setRenamed(scene)} />
+              <IconButton
+                icon={Trash2}
+                label={scene.linked ? `Take ${scene.title} off this list` : `Delete ${scene.title}`}
+                onClick={() => setDoomed(scene)}
+              />
+            </div>
           </li>
         ))}
       </ul>
       {doomed && (
-        <Dialog title={`Delete “${doomed.title}”?`} onClose={() => setDoomed(null)}>
-          <p>The scene and its objects will be deleted for good.</p>
-          <footer>
-            <button onClick={() => setDoomed(null)}>Keep it</button>
-            <button class="danger" onClick={() => remove(doomed.id)}>
-              Delete
-            </button>
-          </footer>
+        <Confirm
+          title={doomed.linked ? `Take “${doomed.title}” off this list?` : `Delete “${doomed.title}”?`}
+          no="Keep it"
+          yes={doomed.linked ? "Take it off" : "Delete"}
+          onYes={() => remove(doomed.id)}
+          onClose={() => setDoomed(null)}
+        >
+          {doomed.linked
+            ? "Its folder and its objects stay. The app's copies of its exports are deleted."
+            : "The scene, its objects and its exports will be deleted for good."}
+        </Confirm>
+      )}
+      {renamed && (
+        <Dialog title="Rename the scene" onClose={() => setRenamed(null)}>
+          <form class="row" onSubmit={rename}>
+            <input
+              type="text"
+              aria-label="Scene name"
+              autofocus
+              required
+              maxLength={200}
+              defaultValue={renamed.title}
+            />
+            <button class="primary">Save</button>
+          </form>
         </Dialog>
       )}
     </section>
+  );
+}
+
+function Cover({ scene }: { scene: string }) {
+  const [failed, setFailed] = useState(false);
+  return failed ? (
+    <p class="cover">No picture. Open it to see why.</p>
+  ) : (
+    <img class="cover" src={sceneUrl(scene, "cover")} alt="" loading="lazy" onError={() => setFailed(true)} />
   );
 }

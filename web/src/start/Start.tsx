@@ -1,10 +1,12 @@
-import { Footprints, Orbit, Play, Sun, Upload } from "lucide-preact";
+import { useSignal } from "@preact/signals";
+import { FolderOpen, Footprints, Orbit, Play, Sun, Upload } from "lucide-preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import { answer, client, pageOf, type Api } from "../api";
-import { Brand, Choice, percent } from "../ui/controls";
-import { complain, dismiss } from "../ui/toasts";
+import { pageOf, type Api } from "../api";
+import { Brand, Choice } from "../ui/controls";
+import { complain } from "../ui/toasts";
+import { dropped, picked, type Chosen } from "./files";
 import { Shelf } from "./Shelf";
-import { droppedFiles, upload, usable, type Preset } from "./upload";
+import { startJob, type Preset } from "./uploads";
 
 const TIPS = [
   [Orbit, "Walk round it", "Move your feet, not just the phone. Show every side that you want in 3D."],
@@ -14,34 +16,31 @@ const TIPS = [
 
 export function Start({ config }: { config: Api["Config"] }) {
   const [preset, setPreset] = useState<Preset>("default");
-  const [share, setShare] = useState<number | null>(null);
   const [hovered, setHovered] = useState(false);
-  const picker = useRef<HTMLInputElement>(null);
-  const uploading = useRef<AbortController | null>(null);
+  const starting = useSignal(false); // and it stays so until the job's page has taken this one's place
+  const isShown = useRef(true);
+  const filePicker = useRef<HTMLInputElement>(null);
+  const folderPicker = useRef<HTMLInputElement>(null);
   useEffect(() => {
     document.title = "GeoSAM-3D";
-    const warn = (event: Event) => uploading.current && event.preventDefault();
-    addEventListener("beforeunload", warn);
-    return () => removeEventListener("beforeunload", warn);
+    return () => void (isShown.current = false);
   }, []);
 
-  async function begin(files: File[]) {
-    if (!files.length || uploading.current) return;
-    const { signal } = (uploading.current = new AbortController());
-    dismiss();
-    setShare(0);
+  async function begin(source: Chosen | "demo") {
+    if (starting.value || (source !== "demo" && !source.files.length && !source.folder)) return;
+    starting.value = true;
     try {
-      location.hash = pageOf("job", await upload(usable(files, config), preset, setShare, signal));
+      const job = await startJob(source, preset);
+      if (isShown.current) location.hash = pageOf("job", job);
     } catch (error) {
-      if (!signal.aborted) complain(error);
+      complain(error);
+      starting.value = false;
     }
-    uploading.current = null;
-    setShare(null);
   }
 
-  function tryDemo() {
-    const job = answer(client.POST("/api/jobs", { body: { title: "Demo room", preset, files: "demo" } }));
-    job.then(({ id }) => (location.hash = pageOf("job", id)), complain);
+  function take({ currentTarget }: { currentTarget: HTMLInputElement }) {
+    begin(picked(currentTarget.files!));
+    currentTarget.value = "";
   }
 
   return (
@@ -51,7 +50,7 @@ export function Start({ config }: { config: Api["Config"] }) {
       onDragLeave={() => setHovered(false)}
       onDrop={(event) => {
         setHovered(false);
-        droppedFiles(event.dataTransfer!).then(begin, complain);
+        dropped(event.dataTransfer!).then(begin, complain);
       }}
     >
       <Brand />
@@ -60,42 +59,33 @@ export function Start({ config }: { config: Api["Config"] }) {
       </h1>
       <section class={hovered ? "drop hovered" : "drop"} aria-label="New scene">
         <Upload size={30} />
-        {share === null ? (
-          <>
-            <h2>Drop videos, photos or a splat</h2>
-            <p>
-              MP4, MOV or WebM · JPEG, PNG or HEIC · ZIP · PLY, SPZ, SOG, GLB or .splat · up to{" "}
-              {config.upload_megabytes.toLocaleString("en")} MB
-            </p>
-            <div class="row">
-              <button class="primary" onClick={() => picker.current!.click()}>
-                Choose files
-              </button>
-              <button onClick={tryDemo}>
-                <Play size={15} /> Try the demo clip
-              </button>
-            </div>
-            <div class="row quality">
-              Quality <Choice label="Quality" options={config.presets} value={preset} onChange={setPreset} />
-            </div>
-          </>
-        ) : (
-          <>
-            <h2>Uploading, {percent(share)}</h2>
-            <progress value={share} aria-label="Upload" />
-            <button onClick={() => uploading.current?.abort()}>Cancel</button>
-          </>
-        )}
+        <h2>Drop videos, photos, their folder or a splat</h2>
+        <p>
+          MP4, MOV or WebM · JPEG, PNG or HEIC · ZIP · PLY, SPZ, SOG, GLB or .splat · up to{" "}
+          {config.upload_megabytes.toLocaleString("en")} MB
+        </p>
+        <div class="row">
+          <button class="primary" disabled={starting.value} onClick={() => filePicker.current!.click()}>
+            Choose files
+          </button>
+          <button disabled={starting.value} onClick={() => folderPicker.current!.click()}>
+            <FolderOpen size={15} /> Choose a folder
+          </button>
+          <button disabled={starting.value} onClick={() => begin("demo")}>
+            <Play size={15} /> Try the demo clip
+          </button>
+        </div>
+        <div class="row quality">
+          Quality <Choice label="Quality" options={config.presets} value={preset} onChange={setPreset} />
+        </div>
+        <input ref={filePicker} type="file" hidden multiple aria-label="A video, photos or a splat" onChange={take} />
         <input
-          ref={picker}
+          ref={folderPicker}
           type="file"
           hidden
-          multiple
-          aria-label="A video, photos or a splat"
-          onChange={({ currentTarget }) => {
-            begin([...currentTarget.files!]);
-            currentTarget.value = "";
-          }}
+          {...{ webkitdirectory: true }}
+          aria-label="A folder"
+          onChange={take}
         />
       </section>
       {config.keep_minutes !== null && (

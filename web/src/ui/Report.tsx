@@ -1,7 +1,7 @@
 import type { Api } from "../api";
-import { percent } from "./controls";
+import { percent } from "./numbers";
 
-export function Report({ info: { report, gaussians } }: { info: Api["SceneInfo"] }) {
+export function Report({ info: { report, gaussians, notices } }: { info: Api["SceneInfo"] }) {
   const figures = [["Gaussians", gaussians.toLocaleString("en"), "make up the scene"]];
   if (report)
     figures.push(
@@ -24,7 +24,7 @@ export function Report({ info: { report, gaussians } }: { info: Api["SceneInfo"]
           </div>
         ))}
       </dl>
-      {report?.warnings.map((warning) => (
+      {[...new Set([...notices, ...(report?.warnings ?? [])])].map((warning) => (
         <p class="note warning">{warning}</p>
       ))}
       {report?.warnings.length === 0 && <p class="note good">No weakness was found in this capture.</p>}

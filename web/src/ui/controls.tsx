@@ -1,10 +1,7 @@
-import { X, type LucideIcon } from "lucide-preact";
-import type { ComponentChildren } from "preact";
-import { useId, useLayoutEffect, useRef } from "preact/hooks";
+import type { LucideIcon } from "lucide-preact";
 import logo from "./logo.svg";
 
 export const capitalised = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
-export const percent = (share: number) => `${Math.round(100 * share)}%`;
 
 export const Brand = () => (
   <a class="brand" href="#/" aria-label="GeoSAM-3D: all scenes">
@@ -54,27 +51,5 @@ export function Choice<T extends string>(props: {
         </button>
       ))}
     </div>
-  );
-}
-
-export function Dialog(props: { title: string; onClose: () => void; children: ComponentChildren }) {
-  const dialog = useRef<HTMLDialogElement>(null);
-  const heading = useId();
-  useLayoutEffect(() => dialog.current!.showModal(), []);
-  return (
-    <dialog
-      ref={dialog}
-      aria-labelledby={heading}
-      onClose={props.onClose}
-      onPointerDown={(event) => event.target === dialog.current && props.onClose()}
-    >
-      <div>
-        <header>
-          <h2 id={heading}>{props.title}</h2>
-          <IconButton icon={X} label="Close" onClick={props.onClose} />
-        </header>
-        {props.children}
-      </div>
-    </dialog>
   );
 }

@@ -1,5 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
-import { ServerError } from "../api";
+import { pause, ServerError, type Api } from "../api";
+import { percent } from "./numbers";
 
 /** The result of `load`, which is called once. */
 export function useLoaded<T>(load: () => Promise<T>) {
@@ -13,15 +14,37 @@ export function useLoaded<T>(load: () => Promise<T>) {
   return state;
 }
 
-/** Calls `poll` again and again, for as long as it returns true and the component stays. */
+/**
+ * Calls `poll` again and again, for as long as it returns true and the component stays, and anew when the tab gets the
+ * focus. A failure that may pass does not end it: it is the `problem` until a call succeeds.
+ */
 export function usePolling(poll: () => Promise<boolean>, milliseconds: number) {
+  const [problem, setProblem] = useState<ServerError>();
+  const [round, setRound] = useState(0);
+  const refresh = () => setRound((round) => round + 1);
   useEffect(() => {
-    let stopped = false;
+    let current = true;
     (async () => {
-      while (!stopped && (await poll())) await new Promise((resume) => setTimeout(resume, milliseconds));
+      for (let again = true; again && current; await pause(milliseconds)) {
+        const failed = await poll().then(
+          (more) => void (again = more),
+          (error: ServerError) => error,
+        );
+        if (failed) again = failed.mayPass;
+        if (current) setProblem(failed);
+      }
     })();
-    return () => (stopped = true);
-  }, []);
+    addEventListener("focus", refresh);
+    return () => {
+      current = false;
+      removeEventListener("focus", refresh);
+    };
+  }, [round]);
+  return { problem, refresh };
+}
+
+export function describe({ title, share, amount }: Api["Task"]) {
+  return amount ? `${title}: ${amount} so far` : share ? `${title}, ${percent(share)}` : `${title}…`;
 }
 
 export const Spinner = () => <span class="spinner" aria-hidden="true" />;
@@ -35,7 +58,11 @@ export function Loading({ error, children }: { error?: Error; children?: string 
       {error ? <p role="alert">{error.message}</p> : <Spinner />}
       {!error && children}
       {error && (lacksCookie || !shutOut) && (
-        <a class="button" href="/" target={lacksCookie ? "_blank" : undefined}>
+        <a
+          class="button"
+          href={lacksCookie || !location.hash.slice(2) ? "/" : "#/"}
+          target={lacksCookie ? "_blank" : undefined}
+        >
           {lacksCookie ? "Open in a new tab" : "Back to the start"}
         </a>
       )}

@@ -2,25 +2,29 @@ import { signal } from "@preact/signals";
 import { CircleAlert, X } from "lucide-preact";
 import { IconButton } from "./controls";
 
-const SECONDS = 9;
-const message = signal<string | null>(null);
-let timer = 0;
+const SECONDS = 20;
+const MOST = 3;
+const toasts = signal<{ message: string }[]>([]);
 
+/** Shows a failure for a while. Nothing that succeeds later takes it away. */
 export function complain(problem: unknown) {
-  message.value = problem instanceof Error ? problem.message : String(problem);
-  clearTimeout(timer);
-  timer = setTimeout(dismiss, SECONDS * 1000);
+  const toast = { message: problem instanceof Error ? problem.message : String(problem) };
+  toasts.value = [...toasts.peek().filter(({ message }) => message !== toast.message), toast].slice(-MOST);
+  setTimeout(() => dismiss(toast), SECONDS * 1000);
 }
 
-export function dismiss() {
-  message.value = null;
+function dismiss(toast: object) {
+  toasts.value = toasts.value.filter((each) => each !== toast);
 }
 
-export const Toasts = () =>
-  message.value && (
-    <div class="toast" role="alert">
-      <CircleAlert size={18} />
-      <span>{message.value}</span>
-      <IconButton icon={X} label="Dismiss" onClick={dismiss} />
-    </div>
-  );
+export const Toasts = () => (
+  <div class="toasts">
+    {toasts.value.map((toast) => (
+      <div class="toast" role="alert" key={toast.message}>
+        <CircleAlert size={18} />
+        <span>{toast.message}</span>
+        <IconButton icon={X} label="Dismiss" onClick={() => dismiss(toast)} />
+      </div>
+    ))}
+  </div>
+);

@@ -96,7 +96,9 @@ export class Viewer {
     this.controls.touches.ONE = orbits ? THREE.TOUCH.ROTATE : null;
   }
 
+  /** A component that asks follows the camera. */
   get view(): Api["Viewpoint"] {
+    void this.pose.value;
     const turn = this.world.quaternion.clone().invert().multiply(this.camera.quaternion);
     return {
       eye: this.world.worldToLocal(this.camera.position.clone()).toArray(),

@@ -33,6 +33,14 @@ async def _turn(state: TheState, library: TheLibrary) -> AsyncIterator[None]:
 RATE_LIMITED = Depends(_turn, scope="function")  # the turn ends before the answer is sent, so a slow line costs nothing
 
 
+async def _unasked_turn(state: TheState, library: TheLibrary) -> AsyncIterator[None]:
+    async with state.turn(library, is_unasked=True):
+        yield
+
+
+IF_TIME_IS_SPARE = Depends(_unasked_turn, scope="function")
+
+
 def _workspace(scene: str, state: TheState, library: TheLibrary) -> Workspace:
     return state.workspace(library.folder(scene))
 

@@ -1,38 +1,23 @@
-"""An open scene: its Gaussians, frames and objects."""
+"""An open scene: its Gaussians, frames, objects and scale."""
 
 from contextlib import suppress
-from typing import Literal
 
-import numpy as np
 from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 
 import geosam3d as gs
-from geosam3d.app import pictures
-from geosam3d.app.library import title_of
+from geosam3d.app import pictures, schema
+from geosam3d.app.marks import click_at, frame_of
+from geosam3d.app.picking import point_under
 from geosam3d.app.routes.context import RATE_LIMITED, TheWorkspace
-from geosam3d.app.schema import (
-    Download,
-    Edited,
-    EditRequest,
-    ExportRequest,
-    Objects,
-    Observed,
-    OutlinePath,
-    Recolor,
-    Rename,
-    SceneInfo,
-    SetCategory,
-    Suggestion,
-)
+from geosam3d.app.scale import set_scale
+from geosam3d.app.viewer import vector
 
 router = APIRouter(prefix="/scenes/{scene}", dependencies=[RATE_LIMITED])
-_BYTES = "application/octet-stream"
-_FOLLOWS_KEY = {"cache-control": "private, max-age=86400, immutable"}
 
 
 @router.get("")
-def describe(workspace: TheWorkspace) -> SceneInfo:
+def describe(workspace: TheWorkspace) -> schema.SceneInfo:
     return workspace.describe()
 
 
@@ -44,7 +29,7 @@ def prepare(workspace: TheWorkspace) -> None:
 
 @router.get("/splat", response_class=FileResponse)
 def splat(workspace: TheWorkspace) -> FileResponse:
-    return FileResponse(workspace.splat(), media_type=_BYTES)
+    return FileResponse(workspace.splat(), media_type="application/octet-stream")
 
 
 @router.get("/frames/{frame}", response_class=Response)
@@ -53,62 +38,45 @@ def picture(frame: int, workspace: TheWorkspace) -> Response:
 
 
 @router.get("/objects")
-def objects(workspace: TheWorkspace) -> Objects:
+def objects(workspace: TheWorkspace) -> schema.Objects:
     return workspace.objects()
 
 
 @router.post("/edits")
-def edit(request: EditRequest, workspace: TheWorkspace) -> Edited:
+def edit(request: schema.EditRequest, workspace: TheWorkspace) -> schema.Edited:
     objects, traced = workspace.edit(request), None
     key = next((each.key for each in objects.objects if each.name == objects.touched), None)
-    if key and request.frame is not None and not isinstance(request.edit, Rename | SetCategory | Recolor):
+    keeps_mask = isinstance(request.edit, schema.Rename | schema.SetCategory | schema.Recolor)
+    if key and request.frame is not None and not keeps_mask:
         with suppress(gs.GeoSamError):  # the edit is saved, even if this frame has no camera
-            traced = OutlinePath(path=pictures.outline(workspace.scene, workspace.selection(key), request.frame))
-    return Edited(**dict(objects), outline=traced)
+            traced = schema.OutlinePath(path=pictures.outline(workspace.scene, workspace.selection(key), request.frame))
+    return schema.Edited(**dict(objects), outline=traced)
 
 
 @router.get("/suggestions")
-def suggestions(workspace: TheWorkspace, names: bool = False) -> list[Suggestion]:
+def suggestions(workspace: TheWorkspace, names: bool = False) -> schema.Suggestions:
     return workspace.suggestions(names)
 
 
-@router.get("/masks/{key}/outlines/{frame}")
-def outline(key: str, frame: int, workspace: TheWorkspace, response: Response) -> OutlinePath:
-    response.headers.update(_FOLLOWS_KEY)
-    return OutlinePath(path=pictures.outline(workspace.scene, workspace.selection(key), frame))
+@router.post("/points")
+def point(draw: schema.Draw, workspace: TheWorkspace) -> schema.Vector:
+    """Where a click lies in the scene, to measure from."""
+    scene, drawn = workspace.scene, None
+    if draw.shown != "all" and isinstance(draw.mark.on, schema.Viewpoint) and draw.name in workspace.entries:
+        drawn = scene.gaussians[workspace.entries[draw.name].selection.mask == (draw.shown == "object")]
+    if (position := point_under(scene, click_at(scene, frame_of(draw.mark), draw.mark.points[0]), drawn)) is None:
+        raise gs.GeoSamError("There is nothing to measure from there. Click on a surface.")
+    return vector(position)
 
 
-@router.get("/masks/{key}/thumbnail", response_class=Response)
-def thumbnail(key: str, workspace: TheWorkspace) -> Response:
-    return Response(pictures.thumbnail(workspace.scene, workspace.selection(key)), 200, _FOLLOWS_KEY, "image/png")
+@router.post("/scale")
+def scale(request: schema.ScaleRequest, workspace: TheWorkspace) -> schema.Objects:
+    with workspace.activity.watching():
+        set_scale(workspace.scene, workspace.entries, request)
+    return workspace.objects()
 
 
-@router.get("/masks/{key}/observed")
-def observed(key: str, workspace: TheWorkspace, response: Response) -> Observed:
-    response.headers.update(_FOLLOWS_KEY)
-    coverage = workspace.scene.export.observed(workspace.selection(key))
-    return Observed(sentence=str(coverage) if coverage else None)
-
-
-@router.get("/masks/{key}/values/{kind}", response_class=Response)
-def values(key: str, kind: Literal["bits", "distance", "confidence"], workspace: TheWorkspace) -> Response:
-    """A bit for each Gaussian, the lowest first, or a byte for each."""
-    selection = workspace.selection(key)
-    if kind == "bits":
-        content = np.packbits(selection.mask, bitorder="little").tobytes()
-    elif kind == "distance":
-        content = pictures.distance_codes(workspace.scene, selection)
-    else:
-        content = pictures.as_codes(selection.probability)
-    return Response(content, 200, _FOLLOWS_KEY, _BYTES)
-
-
-@router.post("/downloads")
-def export(request: ExportRequest, workspace: TheWorkspace) -> Download:
-    return workspace.downloads.make(request, title_of(workspace.scene.folder))
-
-
-@router.get("/downloads/{download}", response_class=FileResponse)
-def download(download: str, workspace: TheWorkspace) -> FileResponse:
-    path = workspace.downloads[download]
-    return FileResponse(path, media_type=_BYTES, filename=path.name)
+@router.delete("/scale")
+def clear_scale(workspace: TheWorkspace) -> schema.Objects:
+    workspace.scene.export.clear_scale()
+    return workspace.objects()
