@@ -96,6 +96,7 @@ def test_the_part_and_the_group_are_offered(room):
     sizes = room.alternatives(CHAIR)
     assert score(room, sizes["object"], "chair") > 0.78
     assert sizes["part"].mask.sum() < 0.85 * sizes["object"].mask.sum()
+    assert room.segmenter.may_have_part((CHAIR,)) and not room.segmenter.may_have_part((box_round(truth("mug")),))
     group = room.segment(MUG, level="group")
     assert room.render_mask(group, FRAME)[truth("table") | truth("mug")].mean() > 0.85
 

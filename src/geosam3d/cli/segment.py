@@ -82,7 +82,8 @@ def segment(
         with ThreadPoolExecutor(1) as pool:
             preview = pool.submit(copy_context().run, partial(scene.export.preview, selection, trim=False))
             notes = [selection.doubt] if selection.doubt else []
-            notes += _other_readings(scene, prompts, level == "object" and not grow)
+            notes += _other_levels(scene, prompts, selection) if level == "object" and not grow else []
+            notes += _other_matches(scene, text or [])
     picture = preview.result()
     scene.save(name, selection, category=category, overwrite=overwrite)
     write_pictures(scene.store.preview_path(name), [picture])
@@ -92,10 +93,16 @@ def segment(
         print(f"Note: {note}", file=sys.stderr)
 
 
-def _other_readings(scene: "gs.Scene", prompts: list[Prompt], with_levels: bool) -> list[str]:
-    levels = scene.alternatives(*prompts) if with_levels else {}
-    notes = [f"--level {key} gives {each.mask.sum():,} Gaussians." for key, each in levels.items() if key != "object"]
-    for words in (each.text for each in prompts if isinstance(each, gs.Text)):
+def _other_levels(scene: "gs.Scene", prompts: list[Prompt], whole: gs.Selection) -> list[str]:
+    notes = ["--level part may give a part of it."] if scene.segmenter.may_have_part(tuple(prompts)) else []
+    if ((group := scene.segment(*prompts, level="group").mask) != whole.mask).any():
+        notes.append(f"--level group gives {group.sum():,} Gaussians.")
+    return notes
+
+
+def _other_matches(scene: "gs.Scene", texts: list[str]) -> list[str]:
+    notes = []
+    for words in texts:
         if (matches := len(scene.segmenter.match(words).candidates)) > 1:
             notes.append(f"{matches} objects match {words!r}. List them with: geosam3d inventory SCENE --text WORDS")
     return notes

@@ -18,12 +18,12 @@ MAX_SIDE, MAX_PIXELS = 32_000, 180_000_000  # of any frame
 def check_camera(camera: Camera) -> None:
     """Raises `ValueError` for a camera from a file that could not be rendered through."""
     sides = camera.width, camera.height
-    if not all(isinstance(side, int) and 0 < side <= MAX_SIDE for side in sides) or np.prod(sides) > MAX_PIXELS:
+    if not all(isinstance(side, int) and 0 < side <= MAX_SIDE for side in sides) or sides[0] * sides[1] > MAX_PIXELS:
         raise ValueError(f"a camera of {camera.width} x {camera.height} pixels is past the limit")
     pose, lens = camera.cam_from_world, np.array([camera.fx, camera.fy, camera.cx, camera.cy, *camera.distortion])
-    if pose.shape != (4, 4) or not (np.abs([*pose.ravel(), *lens]) < 1e12).all() or lens[:2].min() < 1:
+    if pose.shape != (4, 4) or not np.abs(np.append(pose, lens)).max() < 1e12 or lens[:2].min() < 1:
         raise ValueError("a camera has impossible values")
-    if not np.allclose(camera.rotation @ camera.rotation.T, np.eye(3), atol=1e-2):
+    if np.abs(camera.rotation @ camera.rotation.T - np.eye(3)).max() > 1e-2:
         raise ValueError("a camera's pose is not a rotation and a translation")
 
 

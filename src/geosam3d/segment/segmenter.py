@@ -18,7 +18,7 @@ from geosam3d.objects.masks import LEAN
 from geosam3d.objects.visibility import PIXELS, lift_seen
 from geosam3d.propagate import Cloud, HeatGeodesicKernel, Operator
 from geosam3d.propagate.operators import HeatGeodesic, needs_features, prepared, reads_features
-from geosam3d.segment.candidates import Finder, Ranking, Spot, boxed, named, stroke_points
+from geosam3d.segment.candidates import Candidate, Finder, Ranking, Spot, boxed, named, stroke_points
 from geosam3d.segment.corrections import Corrector
 from geosam3d.segment.labels import Draft, Labeller
 
@@ -80,6 +80,12 @@ class Segmenter:
         if not (probability > 0.5).any():
             raise PromptError("These prompts select nothing. Click nearer the middle of the object, or draw a box.")
         return replace(draft, probability=probability.astype(np.float32))
+
+    def may_have_part(self, prompts: tuple[Prompt, ...]) -> bool:
+        """Whether the level "part" has anything to try. Trying takes longer than the prompts themselves."""
+        spots = (spot for prompt in prompts if isinstance(prompt, Click | Scribble) for spot in self._spots(prompt))
+        first = next((spot for spot in spots if spot.positive), None)
+        return first is not None and bool(self._parts(self.segment(prompts, "object").probability > 0.5, first))
 
     def distance(self, prompts: tuple[Prompt, ...], probability: Array) -> Array:
         """From the positive clicks and strokes among `prompts` or, with none, from the middle of `probability`."""
@@ -152,6 +158,17 @@ class Segmenter:
         guess = weight * self.labeller.probability(like)
         return Draft(self.labeller.settle(inside + guess, outside + weight - guess), (like,))
 
+    def _parts(self, held: Array, spot: Spot) -> list[Candidate]:
+        """The spot's candidates that lie inside the `held` nodes and are smaller, the likeliest first."""
+        pixels = self.finder.table.pixels
+        most = DUPLICATE * (pixels @ held)
+        return [
+            each
+            for each in self._rank(spot).candidates
+            if spot.is_met_by(each.rows)
+            and INSIDE * pixels[each.rows].sum() < pixels[each.rows] @ held[each.rows] < most
+        ]
+
     def _at_level(self, draft: Draft, level: Level, spot: Spot | None) -> Draft:
         """A step down or up the hierarchy, if there is one."""
         pixels, index, held = self.finder.table.pixels, self.finder.index, draft.probability > 0.5
@@ -161,16 +178,9 @@ class Segmenter:
             return float(pixels[rows] @ held[rows])
 
         if level == "part" and spot:
-            ranking = self._rank(spot)
-            parts = [
-                at
-                for at, each in enumerate(ranking.candidates)
-                if spot.is_met_by(each.rows) and INSIDE * pixels[each.rows].sum() < within(each.rows) < DUPLICATE * size
-            ]
+            parts = self._parts(held, spot)
             for first in range(len(parts)):  # what one view gave as a part may grow into the whole in the others
-                part = self._draft(
-                    Ranking([ranking.candidates[at] for at in parts[first:]], np.ones(len(parts) - first))
-                )
+                part = self._draft(Ranking(parts[first:], np.ones(len(parts) - first)))
                 if within(part.rows) < DUPLICATE * size:
                     return part
         if level == "group":
