@@ -17,7 +17,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -74,7 +74,7 @@ class Task:
         scene.save(NAME, selection)
         masks = {frame: scene.render_mask(selection, frame) for frame in scene.keyframes[::5]}
         frame = max(masks, key=lambda each: masks[each].sum())
-        words = next(item.label for item in scene.inventory(names=True) if item.label) if with_words else ""
+        words = known_name(scene) if with_words else ""
         return cls(scene.folder, frame, masks[frame], -(-scene.frame_count // frames), words)
 
     @cached_property
@@ -105,6 +105,14 @@ class Task:
         """As it is after its reconstruction, but for the object."""
         made_later = shutil.ignore_patterns("looks-*", "refit-*", "coverage-*", "app.json", "scale.json")
         return shutil.copytree(self.source, place / "scene", ignore=made_later)
+
+
+def known_name(scene: gs.Scene) -> str:
+    for label in filter(None, (item.label for item in scene.inventory(names=True))):
+        with suppress(gs.GeoSamError):
+            scene.find(label)
+            return label
+    raise SystemExit(f"No name finds anything in {scene.folder.name}. Leave out the features of the group text.")
 
 
 def output(place: Path, kind: str) -> Path:
