@@ -10,7 +10,7 @@ from pathlib import Path
 
 from geosam3d.core.errors import CaptureError, InputError
 from geosam3d.core.plugins import plugin_key
-from geosam3d.core.progress import Event, Listener, Notice, Progress, silent
+from geosam3d.core.progress import Event, Listener, Notice, Progress, Stage, silent
 from geosam3d.evaluate.bench import Bench, Row
 from geosam3d.evaluate.captures import CaptureBench, Setup, footage_key
 from geosam3d.evaluate.data.discover import Found, find_captures
@@ -160,7 +160,9 @@ class _Run:
 
     def _bench(self, found: Found | ShapeBench) -> Bench:
         def listen(event: Event) -> None:
-            if isinstance(event, Progress):
+            if isinstance(event, Progress) and event.stage in (Stage.DOWNLOADING, Stage.COMPILING):
+                self._listener(event)  # they belong to no scene
+            elif isinstance(event, Progress):
                 self._listener(Progress(f"{found.name}: {event.stage.lower()}", event.done, event.total))
 
         gc.collect()  # the last scene holds gigabytes in cycles
