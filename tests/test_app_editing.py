@@ -16,6 +16,7 @@ from PIL import Image
 import geosam3d as gs
 from geosam3d.app.history import key_of
 from geosam3d.app.library import Library
+from geosam3d.app.pictures import windowed_mask
 from geosam3d.app.settings import Settings
 from geosam3d.app.viewer import camera_of, view_of, write_for_display
 from tests.app_helpers import CHAIR, FRAME, MUG, exported, signed_in, spot_with_sizes
@@ -326,10 +327,10 @@ def test_a_key_follows_every_prompt_through_saving(saved):
 def test_an_object_keeps_its_id_when_another_program_renames_it(tab, saved):
     before = tab.object(tab.draw(None, "click", MUG))
     saved.rename(before["name"], "mug")
-    saved.save(before["name"], saved.segment(gs.Click(FRAME, 195, 235)))
-    saved.delete(before["name"])
     (after,) = tab.get("objects").json()["objects"]
     assert (after["name"], after["id"], after["color"]) == ("mug", before["id"], before["color"])
+    saved.save(before["name"], "mug")
+    assert len({each["id"] for each in tab.get("objects").json()["objects"]}) == 2
 
 
 def test_marks_act_on_what_is_drawn(tab, saved):
@@ -378,6 +379,16 @@ def test_the_scale_is_set_by_two_points_or_a_height_and_never_replaced_unasked(t
     assert tab.get("objects").json()["metres_per_unit"] is None
     tab.client.delete(f"{tab.url}/scale").raise_for_status()
     assert saved.export.metres_per_unit is None
+
+
+def test_an_outline_from_a_window_is_that_of_the_whole_picture(saved):
+    inside = gs.Camera.looking_at(
+        np.median(saved.gaussians.means, axis=0), saved.camera(0).position, saved.up, 160, 120
+    )
+    for camera in (saved.camera(3).within(20_000), inside):
+        for item in saved.inventory():
+            whole = saved.render_mask(item.selection, camera)
+            assert (windowed_mask(saved, item.selection, camera) != whole).sum() <= 0.01 * whole.sum() + 1
 
 
 def test_the_displayed_splat_keeps_its_rows_and_drops_only_harmonics(tmp_path):

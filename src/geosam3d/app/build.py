@@ -77,7 +77,7 @@ class Build:
                 self.uploads.note_use(source)
                 self.title = self._given_title or self.uploads.title
             if source.footage:
-                self.frames = Frames(source.footage.read, len(source.footage))
+                self.frames = Frames(source.footage.read, len(source.footage), source.footage.is_video)
 
     def queue(self) -> None:
         with self._lock:

@@ -2,7 +2,6 @@
 
 import pickle
 import shutil
-from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import geosam3d as gs
 from geosam3d.app.schema import ExportRequest
 from geosam3d.app.worker import Report, explaining
 from geosam3d.core.names import MANIFEST, safe_file_name
-from geosam3d.core.progress import Event, reporting_waits
+from geosam3d.core.progress import Event, Listener, reporting_waits
 from geosam3d.jobs.worker import next_spec, start_work
 from geosam3d.toolkit.processes import lower_priority
 
@@ -30,22 +29,18 @@ class ExportSpec(BaseModel):
 
 
 @lru_cache(1)
-def _open(folder: Path, version: int, device: str, sam: str | None, siglip: str | None) -> "gs.Scene":
-    return gs.Scene.open(folder, device=device, sam=sam, siglip=siglip)
+def _open(folder: Path, version: int, device: str, sam: str | None, siglip: str | None, listen: Listener) -> "gs.Scene":
+    return gs.Scene.open(folder, device=device, sam=sam, siglip=siglip, listener=listen)
 
 
-def _export(spec: ExportSpec, send: Callable[[Report], None]) -> Path:
+def _export(spec: ExportSpec, listen: Listener) -> Path:
     """One file: the export itself, or a ZIP of what has several parts."""
-
-    def listen(event: Event) -> None:
-        if not isinstance(event, gs.Snapshot):
-            send(Report(event=event))
-
     request, kind, parts = spec.request, gs.EXPORT_KINDS[spec.request.kind], spec.folder / "parts"
     parts.mkdir()
     path = parts / safe_file_name(kind.file_name(spec.stem) + ".zip" * kind.folder).removesuffix(".zip")
     with reporting_waits(listen):
-        scene = _open(spec.scene, (spec.scene / MANIFEST).stat().st_mtime_ns, spec.device, spec.sam, spec.siglip)
+        version = (spec.scene / MANIFEST).stat().st_mtime_ns
+        scene = _open(spec.scene, version, spec.device, spec.sam, spec.siglip, listen)
         scene.export.write(
             kind.key,
             pickle.loads((spec.folder / OBJECTS).read_bytes()),
@@ -64,9 +59,14 @@ def _export(spec: ExportSpec, send: Callable[[Report], None]) -> Path:
 def main() -> None:
     given, send = start_work()
     lower_priority()
+
+    def listen(event: Event) -> None:
+        if not isinstance(event, gs.Snapshot):
+            send(Report(event=event))
+
     while True:
         with explaining("The export", send):
-            send(Report(made=_export(ExportSpec.model_validate_json(given), send)))
+            send(Report(made=_export(ExportSpec.model_validate_json(given), listen)))
         given = next_spec()
 
 

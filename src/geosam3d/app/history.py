@@ -37,6 +37,7 @@ class SavedObject:
 
 
 SavedObjects = dict[str, SavedObject]
+_State = tuple[str, str | None]  # an object's key and category: all that another program may have changed
 
 
 class History:
@@ -47,6 +48,7 @@ class History:
         self.entries: SavedObjects = {}  # replaced whole, so that readers need no lock
         self.past: deque[SavedObjects] = deque()
         self.future: deque[SavedObjects] = deque()
+        self._checked: dict[str, tuple[object, _State]] = {}  # by name: a file's version, and what it held
 
     @property
     def revision(self) -> str:
@@ -70,13 +72,15 @@ class History:
         renamed = {entry.key: entry for name, entry in self.entries.items() if name not in names}
         entries: SavedObjects = {}
         for name in dict.fromkeys(name for name in chain(self.entries, styles, names) if name in names):
-            selection, known = scene.load(name), self.entries.get(name)
-            if known and _state(known.selection) == _state(selection):
+            known = self.entries.get(name)
+            if known and _state(known) == self._saved_state(scene, name):
                 entries[name] = known
-            elif earlier := known or renamed.pop(key_of(selection), None):
+                continue
+            selection = scene.load(name)
+            if earlier := known or renamed.pop(key_of(selection), None):
                 entries[name] = replace(earlier, selection=selection)
             elif style := styles.get(name):
-                own = style.id or free_id(self.entries | entries, name, selection)
+                own = _free_id(self.entries | entries, name, selection, style.id)
                 entries[name] = SavedObject(own, selection, style.color, style.level)
             else:
                 entries[name] = new_object(self.entries | entries, name, selection)
@@ -99,13 +103,21 @@ class History:
             target.append(self._store(scene, source[-1]))
             source.pop()
 
+    def _saved_state(self, scene: "gs.Scene", name: str) -> _State:
+        """A file is read only if it has changed, since a page asks for all whenever it gets the focus."""
+        version = scene.store.object_version(name)
+        if name not in self._checked or self._checked[name][0] != version:
+            selection = scene.load(name)
+            self._checked[name] = version, (key_of(selection), selection.category)
+        return self._checked[name][1]
+
     def _store(self, scene: "gs.Scene", new: SavedObjects) -> SavedObjects:
         """Make the scene hold `new`. Returns what it held."""
         old = self.entries
         changed = [name for name in old | new if _selection(old, name) is not _selection(new, name)]
         saved = scene.objects
         for name in changed:
-            if _state(scene.load(name) if name in saved else None) != _state(_selection(old, name)):
+            if (self._saved_state(scene, name) if name in saved else None) != _state(old.get(name)):
                 self.refresh(scene)
                 raise Refusal(409, STALE)
         # Saves go before deletions, so that a failure half-way loses nothing.
@@ -127,19 +139,20 @@ def key_of(selection: gs.Selection) -> str:
 
 def new_object(entries: SavedObjects, name: str, selection: gs.Selection) -> SavedObject:
     color = min(COLORS, key=Counter(entry.color for entry in entries.values()).__getitem__)
-    return SavedObject(free_id(entries, name, selection), selection, color)
-
-
-def free_id(entries: SavedObjects, name: str, selection: gs.Selection) -> str:
-    """Not random, so that an object that the app never wrote has the same one after a restart."""
-    taken = {entry.id for entry in entries.values()}
-    return next(own for number in count() if (own := digest(name, selection.key, number)) not in taken)
+    return SavedObject(_free_id(entries, name, selection), selection, color)
 
 
 def free_name(entries: SavedObjects, wish: str | None) -> str:
     stem = " ".join((wish or "object").split())[:180]
     numbered = (f"{stem} {number}" for number in count(2 if wish else 1))
     return next(name for name in chain([stem] if wish else [], numbered) if name not in entries)
+
+
+def _free_id(entries: SavedObjects, name: str, selection: gs.Selection, wish: str | None = None) -> str:
+    """Not random, so that an object that the app never wrote has the same one after a restart."""
+    taken = {entry.id for entry in entries.values()}
+    derived = (digest(name, selection.key, number) for number in count())
+    return next(own for own in chain([wish] if wish else [], derived) if own not in taken)
 
 
 def _plain(value: object) -> object:
@@ -152,9 +165,8 @@ def _plain(value: object) -> object:
     return hashlib.sha256((np.packbits(numbers) if numbers.dtype == bool else numbers.astype(float)).tobytes()).digest()
 
 
-def _state(selection: gs.Selection | None) -> tuple[str, str | None] | None:
-    """All that another program may have changed."""
-    return (key_of(selection), selection.category) if selection else None
+def _state(entry: SavedObject | None) -> _State | None:
+    return (entry.key, entry.selection.category) if entry else None
 
 
 def _selection(entries: SavedObjects, name: str) -> gs.Selection | None:

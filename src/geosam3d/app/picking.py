@@ -16,6 +16,11 @@ def camera_at(scene: "gs.Scene", frame: int | gs.Camera) -> gs.Camera:
     return frame if isinstance(frame, gs.Camera) else scene.camera(frame)
 
 
+def window(camera: gs.Camera, left: int, top: int, right: int, bottom: int) -> gs.Camera:
+    """A part of a camera's picture, as a picture of its own."""
+    return replace(camera, width=right - left, height=bottom - top, cx=camera.cx - left, cy=camera.cy - top)
+
+
 def point_under(scene: "gs.Scene", click: gs.Click, gaussians: gs.Gaussians | None = None) -> Floats | None:
     """(3,) on the surface that a click meets, in the scene or else in `gaussians`."""
     camera = camera_at(scene, click.frame)
@@ -23,7 +28,9 @@ def point_under(scene: "gs.Scene", click: gs.Click, gaussians: gs.Gaussians | No
     depths = scene.render_depth(_round(camera, click, reach=1), gaussians)
     if not depths.any():
         return None
-    return camera.unproject(np.asarray(np.quantile(depths[depths > 0], 0.5, method="lower")), _pixel(click))
+    return camera.unproject(
+        np.asarray(np.quantile(depths[depths > 0], 0.5, method="lower")), np.array([click.x, click.y])
+    )
 
 
 def aimed_at(scene: "gs.Scene", drawn: gs.Selection, prompt: Pointing) -> list[Pointing]:
@@ -67,10 +74,5 @@ def _as_clicks(prompt: Pointing) -> list[gs.Click]:
 
 
 def _round(camera: gs.Camera, click: gs.Click, reach: int) -> gs.Camera:
-    """The few pixels round a click, as a picture of their own."""
-    left, top = (np.floor(_pixel(click)) - reach).tolist()
-    return replace(camera, width=2 * reach + 1, height=2 * reach + 1, cx=camera.cx - left, cy=camera.cy - top)
-
-
-def _pixel(click: gs.Click) -> Floats:
-    return np.array([click.x, click.y], float)
+    x, y = int(click.x), int(click.y)
+    return window(camera, x - reach, y - reach, x + reach + 1, y + reach + 1)

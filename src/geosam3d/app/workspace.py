@@ -33,7 +33,7 @@ KEPT_SIZES = 9
 class Workspace:
     def __init__(self, scene: "gs.Scene", history: History, activity: Activity, scratch: Path, limits: Limits) -> None:
         self.scene, self.activity = scene, activity
-        self.frames = pictures.Frames(scene.pictures, scene.frame_count)
+        self.frames = pictures.Frames(scene.pictures, scene.frame_count, may_be_video=scene.report is not None)
         self._history, self._inventory = history, Inventory(scene)
         self._max_objects = limits.objects
         self._preparing, self._writing = threading.Lock(), threading.Lock()

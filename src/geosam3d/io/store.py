@@ -164,8 +164,7 @@ class SceneStore:
     def _checked_name(self, file: str) -> str:
         """The name of the object in `file`, if it is whole, in its place and made for these Gaussians."""
         with self.reading(file, _OBJECT_REMEDY) as path:
-            status = path.stat()
-            name, scene_key = _read_identity(path, status.st_ino, status.st_size, status.st_mtime_ns)
+            name, scene_key = _read_identity(path, *_version(path))
         if object_file(name) != file:
             if self.path(object_file(name)).exists():
                 raise SceneError(f"{path} is a second file for {name!r}. Delete it, or put it in the first's place.")
@@ -201,6 +200,11 @@ class SceneStore:
         with self.reading(self._existing(name), _OBJECT_REMEDY) as path:
             return read_object(path)
 
+    def object_version(self, name: str) -> tuple[int, ...]:
+        """Changes whenever the object is saved, and reads nothing of it."""
+        with self.reading(self._existing(name), _OBJECT_REMEDY) as path:
+            return _version(path)
+
     def category(self, name: str) -> str:
         return self.load_object(name).category_as(name)
 
@@ -234,6 +238,11 @@ class SceneStore:
             known = ", ".join(map(repr, self.object_names())) or "none yet"
             raise SceneError(f"The scene has no object {name!r} (it has {known}). Make one with: geosam3d segment")
         return object_file(name)
+
+
+def _version(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 @lru_cache(4096)

@@ -101,7 +101,7 @@ function Header({ session }: { session: Session }) {
           maxLength={200}
           autocomplete="off"
           aria-label="Find an object by name"
-          placeholder="Find by name, such as “blue mug”"
+          placeholder="Find by name: “blue mug”"
           onFocus={(event) => event.currentTarget.select()}
           onKeyDown={(event) => event.key === "Escape" && event.currentTarget.blur()}
         />

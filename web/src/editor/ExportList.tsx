@@ -14,8 +14,7 @@ export function ExportList({ exports, kinds }: { exports: Exports; kinds: Api["E
     <ul class="exports">
       {exports.problem.value && <li class="note warning">{exports.problem.value}</li>}
       {exports.list.value.map((each) => {
-        const label = kinds.find(({ key }) => key === each.kind)?.label.split(": ")[0] ?? each.kind;
-        const title = each.file ?? [label, each.names.join(", ")].filter(Boolean).join(": ");
+        const title = each.file ?? kinds.find(({ key }) => key === each.kind)?.label ?? each.kind;
         return (
           <li key={each.id} data-state={each.state}>
             <div>
@@ -26,6 +25,7 @@ export function ExportList({ exports, kinds }: { exports: Exports; kinds: Api["E
               ) : (
                 <b>{title}</b>
               )}
+              {!each.file && <small class="names">{each.names.join(", ")}</small>}
               {isPending(each) && (
                 <>
                   {each.task?.share ? <progress value={each.task.share} /> : <progress key="unknown" />}

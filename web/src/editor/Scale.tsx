@@ -12,7 +12,7 @@ import { line, Overlay } from "./Sketch";
 export function scaleInWords({ state }: Session) {
   const scale = state.value.metres_per_unit;
   return scale
-    ? `Exports are in metres. A scene unit is ${length(scale)}.`
+    ? `A scene unit is ${length(scale)}. Exports are in metres.`
     : "Unknown, so exports are in arbitrary units.";
 }
 

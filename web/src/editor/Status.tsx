@@ -1,6 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
 import { answer, client, pause, type Api } from "../api";
 import { describe, Spinner } from "../ui/loading";
+import { complain } from "../ui/toasts";
 import type { Session } from "./session";
 
 const POLL_MILLISECONDS = 600;
@@ -41,7 +42,10 @@ export function Status({ session }: { session: Session }) {
   useEffect(() => {
     const warn = (event: Event) => queue.unsaved.value.length && event.preventDefault();
     addEventListener("beforeunload", warn);
-    return () => removeEventListener("beforeunload", warn);
+    return () => {
+      removeEventListener("beforeunload", warn);
+      if (queue.unsaved.value.length) complain(`Some edits of “${session.state.value.title}” were not saved.`);
+    };
   }, []);
   return (
     <footer>

@@ -57,6 +57,7 @@ export function Sizes({ session, mask }: { session: Session; mask: string }) {
         </button>
       ))}
       {sizes?.length === 1 && <small>No smaller part or larger group was found.</small>}
+      {sizes === undefined && <small>Looking for its other sizes…</small>}
       {sizes === null && <small>Its other sizes could not be loaded.</small>}
     </div>
   );
