@@ -164,6 +164,9 @@ def test_in_3d_the_glow_the_marks_and_the_crop_box_follow_the_object(served, sce
         assert glows[0] != glows[1]
 
         before, pin = scene.load("object 1").mask, page.get_by_label("3D scene").locator(".pin")
+        page.keyboard.press("1")
+        page.mouse.move(*place(pin, 0.5, 0.5))
+        expect(page.get_by_label("3D scene").locator(".offer")).to_be_visible()
         page.keyboard.press("2")
         page.mouse.click(*place(pin, 0.5, 2))
         expect(page.get_by_role("alert")).to_contain_text("Only this object is shown")
