@@ -86,7 +86,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         folder = shutil.copytree(args.scene, Path(temporary, "scene"), ignore=shutil.ignore_patterns("objects"))
         scene = gs.Scene.open(folder)
-        segment_alone(scene)
+        scene.prepare()  # and no more: a scene remembers its answers to the same clicks
         alone = segment_alone(scene)
         with (
             running_app(folder, "--port", 0, "--library", Path(temporary, "library")) as (_, address),

@@ -68,7 +68,13 @@ export function Export(props: { session: Session; kinds: Api["ExportChoice"][]; 
         <RealLength label="Real height" length={height} onInput={() => (measured.value = measuredId())}>
           <small class="scale">Scale: {scaleInWords(session)}</small>
           Real height of
-          <select aria-label="Object of that height" onChange={(event) => (measured.value = event.currentTarget.value)}>
+          <select
+            aria-label="Object of that height"
+            onChange={(event) => {
+              measured.value = event.currentTarget.value;
+              height.problem.value = null; // it was about the other object
+            }}
+          >
             {objects.value.map(({ id, name }) => (
               <option key={id} value={id} selected={id === measuredId()}>
                 {name}

@@ -59,7 +59,7 @@ export function ScenePane({ session }: { session: Session }) {
             )}
           </p>
         )}
-        {session.tool.value === "measure" && <Reading session={session} />}
+        {session.tool.value === "measure" && <Reading key={session.ruler.value} session={session} />}
         <div class="corner">
           <IconButton
             icon={Focus}
