@@ -1,10 +1,12 @@
 import json
 import os
+import platform
 import socket
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib.util import find_spec
 
@@ -22,6 +24,8 @@ from geosam3d.core.errors import ModelError
 from geosam3d.io.cache import KeyedCache
 from geosam3d.models import DepthAnything, Runtime, Sam2, Siglip, resolve_device, tokens
 from geosam3d.models.checkpoint import Weights
+from geosam3d.models.runtime.quantisation import QuantisedLinear
+from geosam3d.models.sam2.decoder import Decoder
 from geosam3d.models.tokens import load_tokenizer
 from geosam3d.objects import names
 from geosam3d.objects.outliner import model_key
@@ -76,6 +80,12 @@ def embedding(sam, view):
 
 
 @pytest.fixture(scope="module")
+def trained(view):
+    sam = Sam2(as_trained=True)
+    return sam, sam.encode(view.rgb)
+
+
+@pytest.fixture(scope="module")
 def plain_masks(sam, view):
     plain = PlainSam2(sam.checkpoint.folder)
     embedding = plain.encode(view.rgb)
@@ -84,9 +94,10 @@ def plain_masks(sam, view):
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
-def test_sam_agrees_with_transformers(runtime, sam, embedding, view, plain_masks):
+def test_sam_agrees_with_transformers(runtime, trained, view, plain_masks):
+    sam, embedding = trained
     if runtime != sam.runtime:
-        sam = Sam2(device=runtime)
+        sam = Sam2(device=runtime, as_trained=True)
         embedding = sam.encode(view.rgb)
     for prompt, (plain_logits, plain_scores) in zip(PROMPTS, plain_masks, strict=True):
         logits, scores = sam.decode(embedding, *prompt)
@@ -95,13 +106,64 @@ def test_sam_agrees_with_transformers(runtime, sam, embedding, view, plain_masks
         assert iou(logits > 0, plain_logits > 0).mean() > (0.999 if runtime.exact else 0.98)
 
 
-def test_sam_finds_the_true_objects_from_boxes(sam, embedding, view, bounds):
-    corners = [[(columns.start, rows.start), (columns.stop, rows.stop)] for rows, columns in bounds.values()]
-    logits, _ = sam.decode(embedding, np.array(corners), np.tile([2, 3], (len(corners), 1)))
-    masks = np.stack([cv2.resize(single, view.labels.shape[::-1]) > 0 for single in logits[:, 0]])
-    overlaps = iou(masks, view.labels == np.array(list(OBJECT_IDS.values()))[:, None, None])
-    assert overlaps.min() > 0.85
-    assert overlaps.mean() > 0.93
+@pytest.mark.skipif(GPU != "cpu" or platform.machine() not in ("x86_64", "AMD64"), reason="8 bits are for x86 CPUs")
+def test_sam_in_8_bits_gives_the_masks_of_float32(sam, embedding, view):
+    floats = Sam2(device=replace(sam.runtime, exact=True))
+    exact_embedding = floats.encode(view.rgb)
+    assert not np.array_equal(embedding.features[0], exact_embedding.features[0])
+    for prompt in PROMPTS:
+        (logits, scores), (exact, exact_scores) = (
+            sam.decode(embedding, *prompt),
+            floats.decode(exact_embedding, *prompt),
+        )
+        assert np.abs(scores - exact_scores).mean() < 0.03
+        assert iou(logits > 0, exact > 0).mean() > 0.95
+
+
+def test_a_layer_in_8_bits_is_near_the_float_one_whatever_its_channels_ranges():
+    rng = np.random.default_rng(0)
+    inputs = (rng.normal(size=(500, 64)) + rng.normal(size=64)) * np.exp(rng.normal(size=64))
+    weights = {"a.weight": rng.normal(size=(32, 64)), "a.bias": rng.normal(size=32)}
+    assert QuantisedLinear.of(weights, "a") is None
+    layer = QuantisedLinear.of(weights | {"a.inputs": np.stack([inputs.min(0), inputs.mean(0), inputs.max(0)])}, "a")
+    codes = np.rint(inputs * layer.gains + layer.offsets)
+    assert 0 <= codes.min() < codes.max() <= 255
+    assert 2 * 255 * np.abs(layer.codes.astype(int)).max() < 2**15
+    exact = inputs @ weights["a.weight"].T + weights["a.bias"]
+    assert (layer.steps * (codes @ layer.codes.T) + layer.bias - exact).std() < 0.03 * exact.std(0).mean()
+
+
+def test_a_batch_of_prompts_gives_what_each_gives_alone(sam, embedding):
+    """As on a GPU, which gets many at once."""
+    decoder, size = Decoder(sam.checkpoint.weights), embedding.features[0].shape[:2]
+    program = Runtime("cpu", exact=True).load(decoder, sam.checkpoint.weights)
+    places = np.random.default_rng(0).uniform(size=(3, 1, 2))
+    prompts = np.stack([decoder.tokens(place, np.array([1]), *size) for place in places])
+    together, *alone = program.map(embedding.features, [prompts, *prompts[:, None]])
+    for batched, singles in zip(together, zip(*alone, strict=True), strict=True):
+        np.testing.assert_allclose(batched, np.concatenate(singles), atol=1e-3)
+
+
+def test_an_upright_picture_keeps_its_shape(sam, view, bounds):
+    rows, columns = bounds["mug"]
+    box = [[(columns.start - 160, rows.start), (columns.stop - 160, rows.stop)]]
+    logits = sam.decode(sam.encode(view.rgb[:, 160:520]), box, [[2, 3]])[0][0, 0]
+    assert logits.shape[0] > logits.shape[1]
+    assert iou(cv2.resize(logits, (360, 480)) > 0, view.labels[:, 160:520] == OBJECT_IDS["mug"]) > 0.9
+
+
+def test_sam_finds_the_true_objects_from_boxes_and_its_quick_form_loses_little(sam, embedding, trained, view, bounds):
+    def overlaps(sam, embedding):
+        corners = [[(columns.start, rows.start), (columns.stop, rows.stop)] for rows, columns in bounds.values()]
+        logits, _ = sam.decode(embedding, np.array(corners), np.tile([2, 3], (len(corners), 1)))
+        masks = np.stack([cv2.resize(single, view.labels.shape[::-1]) > 0 for single in logits[:, 0]])
+        return iou(masks, view.labels == np.array(list(OBJECT_IDS.values()))[:, None, None])
+
+    full, quick = overlaps(*trained), overlaps(sam, embedding)
+    assert full.min() > 0.85
+    assert min(full.mean(), quick.mean()) > 0.93
+    assert (full - quick).mean() < 0.02
+    assert (full - quick).max() < 0.05
 
 
 def test_a_prompt_does_not_depend_on_padding_other_prompts_or_other_threads(sam, embedding):
@@ -117,7 +179,7 @@ def test_a_prompt_does_not_depend_on_padding_other_prompts_or_other_threads(sam,
 
 def test_no_prompts_give_no_masks(sam, embedding):
     logits, scores = sam.decode(embedding, np.zeros((0, 1, 2)), np.zeros((0, 1)))
-    assert (logits.shape, scores.shape) == ((0, 4, 256, 256), (0, 4))
+    assert (logits.shape, scores.shape) == ((0, 4, 168, 224), (0, 4))
 
 
 @pytest.mark.parametrize(("points", "labels"), [([[1, 2]], [1]), ([[[1, 2]]], [[4]]), ([[[np.nan, 2]]], [[1]])])

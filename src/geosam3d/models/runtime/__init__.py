@@ -18,7 +18,7 @@ from geosam3d.models.runtime.ops import Network, Program
 class Runtime:
     device: str  # "cpu", "cuda" or "mps"
     openvino: bool = False  # on the CPU only; otherwise torch
-    exact: bool = False  # float32, even where the hardware has bfloat16
+    exact: bool = False  # float32, even where the hardware has bfloat16 or 8-bit integers
 
     @classmethod
     def best(cls, device: "str | Self") -> Self:

@@ -1,6 +1,7 @@
-"""Networks on OpenVINO, for x86 CPUs. Graphs are built straight from the weights, with no converter and no torch."""
+"""Networks on OpenVINO, for CPUs. Graphs are built straight from the weights, with no converter and no torch."""
 
 import importlib
+import platform
 import sys
 import threading
 from collections import deque
@@ -14,10 +15,12 @@ from geosam3d.core.arrays import Array
 from geosam3d.core.parallel import WORKERS
 from geosam3d.models.checkpoint import Weights
 from geosam3d.models.runtime.ops import Network, Ops, Program, Tensor
+from geosam3d.models.runtime.quantisation import TOP_CODE, QuantisedLinear
 
 _CONVERTER = "openvino.tools.ovc"
 _MOST_STREAMS = 8
 _KEPT_SHAPES = 6
+_HAS_INT8 = platform.machine() in ("x86_64", "AMD64")  # on Arm, OpenVINO emulates most of it
 
 
 def _import_without_telemetry() -> Any:
@@ -95,7 +98,20 @@ class _GraphOps(Ops):
         return openvino.op.Constant(np.ascontiguousarray(self._weights[name]), shared_memory=True)
 
     def linear(self, x: Tensor, layer: str) -> Tensor:
+        if _HAS_INT8 and (quantised := QuantisedLinear.of(self._weights, layer)):
+            return self._linear_in_8_bits(x, quantised)
         return self.matmul(x, self.weight(f"{layer}.weight"), transpose_b=True) + self.weight(f"{layer}.bias")
+
+    def _linear_in_8_bits(self, x: Tensor, layer: QuantisedLinear) -> Tensor:
+        """As a 1x1 convolution: on AVX2, OpenVINO's integer matrix product is no quicker than the float one."""
+        *places, channels = x.shape
+        ends = np.float32(0), np.float32(TOP_CODE)
+        # On two axes, the gains would be merged into a rounding step by channel, which is not vectorised.
+        scaled = self.reshape(x, 1, 1, -1, channels) * layer.gains + layer.offsets
+        planes = self.permute(opset.fake_quantize(scaled, *ends, *ends, TOP_CODE + 1), 0, 3, 1, 2)
+        matrix = opset.convert(opset.constant(layer.codes[..., None, None]), "f32") * layer.steps[:, None, None, None]
+        planes = opset.convolution(planes, matrix, [1, 1], [0, 0], [0, 0], [1, 1]) + layer.bias[None, :, None, None]
+        return self.reshape(self.permute(planes, 0, 2, 3, 1), *places, -1)
 
     def convolve(self, x: Tensor, layer: str, stride: int, padding: int) -> Tensor:
         planes, pads = self.permute(x, 0, 3, 1, 2), [padding] * 2
@@ -132,8 +148,8 @@ class _GraphOps(Ops):
     def permute(self, x: Tensor, *axes: int) -> Tensor:
         return opset.transpose(x, np.array(axes))
 
-    def pad(self, x: Tensor, count: int) -> Tensor:
-        return opset.pad(x, np.zeros(4, np.int64), np.array([0, count, count, 0]), "constant")
+    def pad(self, x: Tensor, rows: int, columns: int) -> Tensor:
+        return opset.pad(x, np.zeros(4, np.int64), np.array([0, rows, columns, 0]), "constant")
 
     def slice(self, x: Tensor, axis: int, start: int, stop: int) -> Tensor:
         return opset.slice(x, *np.array([[start], [stop], [1], [axis]]))
@@ -141,5 +157,5 @@ class _GraphOps(Ops):
     def scale(self, x: Tensor, factor: float) -> Tensor:
         return opset.multiply(x, np.float32(factor))
 
-    def concatenate(self, parts: list[Tensor]) -> Tensor:
-        return opset.concat(parts, 0)
+    def concatenate(self, parts: list[Tensor], axis: int) -> Tensor:
+        return opset.concat(parts, axis)

@@ -22,7 +22,7 @@ def has_bfloat16(device: str) -> bool:
 class TorchProgram(Program):
     def __init__(self, network: Network, weights: Weights, device: str, exact: bool) -> None:
         self._network = network
-        self._ops = _TorchOps(weights, device, torch.bfloat16 if not exact and has_bfloat16(device) else torch.float32)
+        self._ops = TorchOps(weights, device, torch.bfloat16 if not exact and has_bfloat16(device) else torch.float32)
 
     def map(self, shared: Sequence[Array], items: Sequence[Array]) -> list[list[Array]]:
         with torch.inference_mode():
@@ -31,7 +31,7 @@ class TorchProgram(Program):
             return [[output.float().contiguous().cpu().numpy() for output in outputs] for outputs in results]
 
 
-class _TorchOps(Ops):
+class TorchOps(Ops):
     def __init__(self, weights: Weights, device: str, dtype: torch.dtype) -> None:
         self._weights, self._device, self._dtype = weights, device, dtype
         self._loaded: dict[str, torch.Tensor] = {}
@@ -82,8 +82,8 @@ class _TorchOps(Ops):
     def permute(self, x: Tensor, *axes: int) -> Tensor:
         return x.permute(axes)
 
-    def pad(self, x: Tensor, count: int) -> Tensor:
-        return functional.pad(x, (0, 0, 0, count, 0, count))
+    def pad(self, x: Tensor, rows: int, columns: int) -> Tensor:
+        return functional.pad(x, (0, 0, 0, columns, 0, rows))
 
     def slice(self, x: Tensor, axis: int, start: int, stop: int) -> Tensor:
         return x.narrow(axis, start, stop - start)
@@ -91,5 +91,5 @@ class _TorchOps(Ops):
     def scale(self, x: Tensor, factor: float) -> Tensor:
         return x * factor
 
-    def concatenate(self, parts: list[Tensor]) -> Tensor:
-        return torch.cat(parts)
+    def concatenate(self, parts: list[Tensor], axis: int) -> Tensor:
+        return torch.cat(parts, axis)

@@ -52,7 +52,7 @@ class Ops(ABC):
     def permute(self, x: Tensor, *axes: int) -> Tensor: ...
 
     @abstractmethod
-    def pad(self, x: Tensor, count: int) -> Tensor:
+    def pad(self, x: Tensor, rows: int, columns: int) -> Tensor:
         """Add zeros below and to the right of (N, H, W, C)."""
 
     @abstractmethod
@@ -62,7 +62,7 @@ class Ops(ABC):
     def scale(self, x: Tensor, factor: float) -> Tensor: ...
 
     @abstractmethod
-    def concatenate(self, parts: list[Tensor]) -> Tensor: ...
+    def concatenate(self, parts: list[Tensor], axis: int) -> Tensor: ...
 
     def multihead_attention(self, query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
         """Attention over (batch, ..., heads * channels), with the result in the query's shape."""
