@@ -6,7 +6,7 @@ import pytest
 
 from geosam3d.core.buffers import recycled
 from geosam3d.core.camera import Camera
-from geosam3d.core.parallel import parallel_map
+from geosam3d.core.parallel import one_ahead, parallel_map
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -42,3 +42,20 @@ def test_parallel_work_keeps_order_nests_and_passes_errors_on():
     assert results == [list(range(0, 500, 10))] * 4
     with pytest.raises(ZeroDivisionError):
         parallel_map(lambda number: 1 / number, range(-20, 20))
+
+
+def test_one_ahead_keeps_the_order_works_in_the_background_and_passes_errors_on():
+    begun = [threading.Event() for _ in range(4)]
+
+    def inverse(number):
+        begun[number].set()
+        return 6 // (3 - number)
+
+    results = one_ahead(inverse, range(4))
+    assert next(results) == 2
+    assert begun[1].wait(30)
+    assert not begun[2].is_set()
+    assert [next(results), next(results)] == [3, 6]
+    with pytest.raises(ZeroDivisionError):
+        next(results)
+    assert list(one_ahead(inverse, [])) == []

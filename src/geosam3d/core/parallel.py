@@ -7,7 +7,7 @@ so kernels release the GIL and run here instead.
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import copy_context
 from typing import Any, TypeVar, cast
@@ -81,3 +81,16 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
 def parallel_ranges(function: Callable[..., R], count: int, *args: Any, parts: int = WORKERS) -> list[R]:
     """Call `function(start, stop, *args)` on `parts` even slices of `range(count)`."""
     return parallel_map(lambda part: function(count * part // parts, count * (part + 1) // parts, *args), range(parts))
+
+
+def one_ahead(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """As `map`, but each result is made in the background while the caller works on the one before."""
+    with ThreadPoolExecutor(1) as background:
+        earlier = None
+        for item in items:
+            later = background.submit(copy_context().run, function, item)
+            if earlier:
+                yield earlier.result()
+            earlier = later
+        if earlier:
+            yield earlier.result()

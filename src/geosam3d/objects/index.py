@@ -1,4 +1,9 @@
-"""Everything that a prompt can pick from, as one tree: parts lie in objects, and objects that touch make groups."""
+"""Everything that a prompt can pick from, as one tree: parts lie in objects, and objects that touch make groups.
+
+A track's support is the share of the survey's clicks on it that would select it. Of two tracks that straddle each
+other, the better supported stays. An object has a support of one half or more, and shows in two views. If it covers a
+fifth of the pictures' edges, it is the setting, and is not listed.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

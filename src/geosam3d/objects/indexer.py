@@ -8,6 +8,7 @@ import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
+from geosam3d.core.parallel import one_ahead
 from geosam3d.core.progress import Listener, Progress, Stage
 from geosam3d.core.prompts import Frame
 from geosam3d.models import ImageEmbedding, ImageTextModel, Siglip
@@ -27,7 +28,8 @@ from geosam3d.propagate import Bandwidths, Cloud
 from geosam3d.recon.capture import Capture
 from geosam3d.recon.presets import preset_named
 
-_EMBEDDINGS = 20  # kept in memory, at 17 MB each
+_EMBEDDINGS = 20  # kept in memory, at 10 MB each
+EMBEDDING_VERSION = 2  # part of the cache's key: raise it when SAM's features change their layout
 _NEIGHBOURS = list(range(8))
 
 
@@ -67,12 +69,18 @@ class Indexer:
     def survey(self) -> Survey:
         capture = self.capture
 
+        def look(shot: tuple[int, Array]) -> tuple[Camera, Visibility, ImageEmbedding]:
+            frame, picture = shot
+            camera, usable = self.cameras[frame], capture.poses.usable.get(frame)
+            return camera, Visibility.of(capture.nodes, camera, capture.device, usable), self._embed(frame, picture)
+
         def prompters() -> Iterator[tuple[Camera, Prompter]]:
-            for view, (frame, picture) in enumerate(capture.pictures(self.cameras, PICTURE_PIXELS)):
-                self._listener(Progress(Stage.OBJECTS, view, len(self.cameras) + 3))
-                camera = self.cameras[frame]
-                visibility = Visibility.of(capture.nodes, camera, capture.device, capture.poses.usable.get(frame))
-                yield camera, Prompter(view, visibility, self.outliner.model, self._embed(frame, picture))
+            self._listener(Progress(Stage.OBJECTS, 0, len(self.cameras) + 3))
+            model, shots = self.outliner.model, capture.pictures(self.cameras, PICTURE_PIXELS)
+            views = one_ahead(look, shots) if self.outliner.is_sam else map(look, shots)  # a plug-in gets one thread
+            for view, (camera, visibility, embedding) in enumerate(views):
+                yield camera, Prompter(view, visibility, model, embedding)
+                self._listener(Progress(Stage.OBJECTS, view + 1, len(self.cameras) + 3))
 
         def read(arrays: dict[str, Array]) -> Survey:
             if len(arrays["shown"]) != len(self.cameras):
@@ -90,7 +98,7 @@ class Indexer:
         survey = self.survey
 
         def make() -> dict[str, Array]:
-            self._listener(Progress(Stage.OBJECTS, len(self.cameras), len(self.cameras) + 3))
+            self._listener(Progress(Stage.OBJECTS, len(self.cameras) + 1, len(self.cameras) + 3))
             neighbours = self.plain_cloud.graph().neighbours(_NEIGHBOURS)
             index = build_index(survey, find_tracks(survey.table), neighbours, self.scores, self.views.surveyed)
             self._listener(Progress(Stage.OBJECTS, len(self.cameras) + 3, len(self.cameras) + 3))
@@ -188,5 +196,5 @@ class Indexer:
 
         if not (self.outliner.is_sam and frame in self.cameras):
             return encode()
-        identity = self.outliner.key, int(frame)
+        identity = EMBEDDING_VERSION, self.outliner.key, int(frame)
         return self._cache.get("embedding", identity, lambda: pack_embedding(encode()), unpack_embedding)

@@ -109,7 +109,7 @@ class MaskTable:
             mask = self.masks[at]
             _add_weights(mask.rows, self.weights, mask.view, inside)
             trust[mask.view] += 1
-        rows = np.flatnonzero(inside).astype(np.int32)
+        rows = np.flatnonzero(inside > 0).astype(np.int32)
         return np.asarray(rows[2 * inside[rows] > self.weights.take(rows, axis=0) @ trust])
 
 

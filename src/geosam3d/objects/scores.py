@@ -1,4 +1,14 @@
-"""Named cues, and the linear scores on them, whose weights `tools/fit_scores.py` fits into `scores.json`."""
+"""Named cues, and the linear scores on them, whose weights `tools/fit_scores.py` fits into `scores.json`.
+
+The cues of a click's candidate:
+
+- offered, log_offered: over all the clicks on it, how well one of the three readings matches it.
+- divided: how often those readings are parts of it.
+- assured_here: how well a reading of this click matches it, times SAM's confidence in that reading.
+- log_under_click: its share of the clicked pixel.
+- flat_support: it is flat, and this click's surest reading is something else, which therefore lies on it.
+- new: the survey did not find it.
+"""
 
 import json
 from collections.abc import Mapping, Sequence

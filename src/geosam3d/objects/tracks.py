@@ -15,6 +15,7 @@ _ROUNDS = 6
 CELLS = 6  # across a thing. So a gap of a third of its length always parts it, and one of under a sixth never does
 _MARGIN = 6  # cells round it, beyond which a stray is not even looked at
 _SAMPLE = 2000
+_NEIGHBOURING = np.ones((3, 3, 3), bool)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +61,14 @@ def find_tracks(table: MaskTable) -> list[Track]:
     """Every distinct thing, starting from the surest masks."""
     found: list[Track] = []
     spent = np.array([len(mask.rows) < MIN_NODES for mask in table.masks], bool)
+    matched: list[list[Track]] = [[] for _ in table.masks]  # by mask, the tracks that it matches
     for seed in np.argsort(-table.quality, kind="stable").tolist():
         if not spent[seed]:
             track = follow(table, np.array([seed]))
-            rivals = [other for other in found if other.overlaps[track.masks[0]] > MATCH]
-            if len(track.rows) >= MIN_NODES and not any(is_same(track, other) for other in rivals):
+            if len(track.rows) >= MIN_NODES and not any(is_same(track, other) for other in matched[track.masks[0]]):
                 found.append(track)
+                for mask in np.flatnonzero(track.overlaps > MATCH).tolist():
+                    matched[mask].append(track)
             spent |= track.overlaps > SAME
     return found
 
@@ -76,15 +79,17 @@ def main_piece(rows: Array, points: Array, weights: Array) -> Array:
         if len(rows) < 2:
             break
         places = points.take(rows, axis=0)
-        low, high = np.quantile(places[:: 1 + len(rows) // _SAMPLE], [0.02, 0.98], axis=0)
+        ordered = np.sort(places[:: 1 + len(rows) // _SAMPLE].T)
+        low, high = ordered[:, len(ordered.T) // 50], ordered[:, -1 - len(ordered.T) // 50]
         across = min(CELLS, np.sqrt(len(rows)) / 2)  # a few nodes lie far apart even on one surface
         cell = max(np.linalg.norm(high - low) / across, 1e-20)
-        side = CELLS + 2 * _MARGIN
-        cells = np.floor(((places - low) / cell).clip(-_MARGIN, side - _MARGIN - 1)).astype(int) + _MARGIN
-        flat = cells @ (side * side, side, 1)
-        filled = np.zeros(side**3, bool)
-        filled[flat] = True
-        labels, count = ndimage.label(filled.reshape(side, side, side), np.ones((3, 3, 3)))
+        places = np.ascontiguousarray(places.T)  # NumPy is slow along rows of three
+        cells = ((places - low[:, None]) / cell + _MARGIN).clip(0, CELLS + 2 * _MARGIN - 1).astype(np.int32)
+        cells -= cells.min(1, keepdims=True)
+        filled = np.zeros(cells.max(1) + 1, bool)
+        flat = (cells[0] * filled.shape[1] + cells[1]) * filled.shape[2] + cells[2]
+        filled.ravel()[flat] = True
+        labels, count = ndimage.label(filled, _NEIGHBOURING)
         if count == 1:
             break
         pieces = labels.ravel()[flat]
