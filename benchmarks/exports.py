@@ -96,7 +96,7 @@ def accuracy(folder: Path, capture: Path, ids: list[int] | None) -> None:
         if ids and each["id"] not in ids:
             continue
         selection = scene.segment(*(gs.Mask(frame, labels[frame] == each["id"]) for frame in prompted))
-        mesh, overlaps = scene.export.mesh(selection), np.zeros((2, 2))
+        mesh, overlaps = scene.export.mesh(selection, metres=False), np.zeros((2, 2))
         for frame in scored:
             wanted, known = labels[frame] == each["id"], labels[frame] != IGNORED
             selected = scene.render_mask(selection, frame)

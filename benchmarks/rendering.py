@@ -59,7 +59,7 @@ def main() -> None:
     optimiser = Adam(with_count(scene.gaussians, 80_000))
     report(
         "training step, 80k Gaussians, 640x480",
-        lambda turn: train_step(optimiser, targets[turn % len(targets)], 0.9, "cpu"),
+        lambda turn: train_step(optimiser, [targets[turn % len(targets)]], 1, "cpu"),
         60,
     )
     wide = [

@@ -16,6 +16,7 @@ from geosam3d.geometry.samples import farthest_points
 from geosam3d.io.footage import Footage
 from geosam3d.recon.sfm.frame_choice import is_held_out
 from geosam3d.recon.sfm.result import Poses
+from geosam3d.recon.usable import UsableMasks
 
 MIN_USED = 0.3  # of a picture: for less, its pixels are not multiplied further
 
@@ -53,9 +54,9 @@ def load_keyframes(footage: Footage, poses: Poses, pixels: int, extras: Sequence
     """
     shares = [mask.any(0).mean() * mask.any(1).mean() for mask in poses.usable.values()]
     pixels = round(pixels / max([MIN_USED, *shares] if len(shares) == len(poses.keyframes) else [1]))
-    views = {}
+    views, masks = {}, UsableMasks(poses, footage)
     for frame, image in footage.read([*poses.keyframes, *extras], pixels):
-        usable = poses.usable.get(frame if frame in poses.seen else poses.keyframes[0])
+        usable = masks.at(frame)
         view = Keyframe(
             frame,
             poses.cameras[frame].within(pixels),

@@ -229,6 +229,7 @@ def _backward(
         for row in range(first_row, end_row):
             dy = lane_y + (F(row * TILE) - y)
             first, end = _row_span(x, F(row * TILE) - y, reach_y, shear, widen, tiles.shape[1])
+            along = along_x = spread(0.0)  # dy is the same all along a row, and fewer sums fit in AVX2's registers
             for column in range(first, end):
                 light = load(tiles, (row, column, _LIGHT, 0))
                 if not anywhere(light > OPAQUE):
@@ -244,9 +245,10 @@ def _backward(
                 store(tiles, (row, column, _LIGHT, 0), light - weight)
                 g0, g1, g2, g3 = g0 + weight * p0, g1 + weight * p1, g2 + weight * p2, g3 + weight * p3
                 pull = where(alpha < MAX_ALPHA, own - rest * alpha / (1.0 - alpha), 0.0)
-                pull_x, pull_y = pull * dx, pull * dy
-                m, mx, my = m + pull, mx + pull_x, my + pull_y
-                mxx, mxy, myy = mxx + pull_x * dx, mxy + pull_x * dy, myy + pull_y * dy
+                pull_x = pull * dx
+                along, along_x, mxx = along + pull, along_x + pull_x, mxx + pull_x * dx
+            m, mx, my = m + along, mx + along_x, my + along * dy
+            mxy, myy = mxy + along_x * dy, myy + along * dy * dy
         store(grads, (at, 0), 0.0)
         grads[at, X], grads[at, Y] = total(mx * a + my * b), total(mx * b + my * c)
         grads[at, CONIC_XX], grads[at, CONIC_YY] = -HALF * total(mxx), -HALF * total(myy)

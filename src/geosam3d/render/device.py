@@ -14,7 +14,7 @@ def render_device(network_device: str, listener: Listener) -> str:
     listener(
         Notice(
             f"The networks run on the GPU, but rendering runs on the CPU because {problem}. "
-            "To render on the GPU, install geosam3d's `cuda` extra and the CUDA toolkit that matches torch."
+            'For that too, install the CUDA toolkit that matches torch, and run: pip install "gsplat>=1.5.2,<1.6"'
         )
     )
     return "cpu"

@@ -21,9 +21,9 @@ def fill_basis(basis: Array, terms: int, x: float, y: float, z: float) -> None:
     if terms == 4:
         return
     xx, yy, zz = x * x, y * y, z * z
-    basis[4], basis[5] = 1.09254843 * x * y, -1.09254843 * y * z
-    basis[6] = 0.31539157 * (2 * zz - xx - yy)
-    basis[7], basis[8] = -1.09254843 * x * z, 0.54627422 * (xx - yy)
+    basis[4], basis[5] = F(1.09254843) * x * y, F(-1.09254843) * y * z
+    basis[6] = F(0.31539157) * (zz + zz - xx - yy)
+    basis[7], basis[8] = F(-1.09254843) * x * z, F(0.54627422) * (xx - yy)
     if terms == 9:
         return
     basis[9], basis[10] = -0.59004359 * y * (3 * xx - yy), 2.89061144 * x * y * z

@@ -6,6 +6,7 @@ import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
+from geosam3d.core.lanes import LANES, store
 from geosam3d.core.parallel import inlined, kernel
 from geosam3d.render.harmonics import fill_basis
 
@@ -37,14 +38,15 @@ class Lens(NamedTuple):
     max_slope: tuple[Any, Any]
     blur: Any  # variance added to every splat, in pixels squared
     antialiased: bool  # whether opacity falls by as much as that blur widens a splat
+    cutoff: Any  # the squared number of standard deviations at which a splat ends, if it has not faded out before
 
     @classmethod
-    def of(cls, camera: Camera, blur: float, antialiased: bool) -> "Lens":
+    def of(cls, camera: Camera, blur: float, antialiased: bool, reach: float) -> "Lens":
         focal, centre, size = np.array([[camera.fx, camera.fy], [camera.cx, camera.cy], [camera.width, camera.height]])
         max_slope = (np.maximum(centre, size - centre) + 0.15 * size) / focal
         distortion = (*camera.distortion, camera.lens_reach)
         groups: list[Any] = [*camera.rotation, camera.position, focal, centre, size, distortion, max_slope]
-        return cls._make([*(tuple(map(F, group)) for group in groups), F(blur), antialiased])
+        return cls._make([*(tuple(map(F, group)) for group in groups), F(blur), antialiased, F(reach**2)])
 
 
 @inlined
@@ -137,7 +139,7 @@ def project(
         areas = u0 * v1 - u1 * v0, u0 * v2 - u2 * v0, u1 * v2 - u2 * v1
         determinant = _dot(areas, areas) + lens.blur * (xx + yy - lens.blur)
         opacity = opacities[row] * np.sqrt(_dot(areas, areas) / determinant) if lens.antialiased else opacities[row]
-        cutoff = TWO * np.log(opacity / MIN_ALPHA)
+        cutoff = min(TWO * np.log(opacity / MIN_ALPHA), lens.cutoff)
         reach_x, reach_y = np.sqrt(cutoff * xx), np.sqrt(cutoff * yy)
         if not (outside_x < reach_x and outside_y < reach_y and ZERO < determinant < F(1e30)):
             continue
@@ -181,10 +183,11 @@ def project_backward(
     """
     basis = np.empty(16, np.float32)
     for at in range(start, stop):
-        grads[at] = 0
+        for first in range(0, grads.shape[1], LANES):
+            store(grads, (at, first), 0.0)
         if splat_grads[at, OPACITY] == 0 and splat_grads[at, RED] == 0 and splat_grads[at, DEPTH] == 0:  # hidden
             continue
-        row = rows[at]
+        row = np.uint32(rows[at])
         offset = means[row, 0] - lens.position[0], means[row, 1] - lens.position[1], means[row, 2] - lens.position[2]
         local = _to_camera(lens, offset, ONE)
         inverse_z = ONE / local[2]
@@ -233,7 +236,10 @@ def project_backward(
 
         grads[at, OPACITY_LOGIT] = splat_grads[at, OPACITY] * splats[at, OPACITY] * (ONE - splats[at, OPACITY])
         fill_basis(basis, terms, offset[0], offset[1], offset[2])
-        for channel in range(3):
-            g_colour = splat_grads[at, RED + channel] if splats[at, RED + channel] > 0 else ZERO
-            for term in range(terms):
-                grads[at, SH + 3 * term + channel] = g_colour * basis[term]
+        red = splat_grads[at, RED] if splats[at, RED] > 0 else ZERO
+        green = splat_grads[at, GREEN] if splats[at, GREEN] > 0 else ZERO
+        blue = splat_grads[at, BLUE] if splats[at, BLUE] > 0 else ZERO
+        for term in range(terms):
+            grads[at, np.uint32(SH + 3 * term)] = red * basis[term]
+            grads[at, np.uint32(SH + 3 * term + 1)] = green * basis[term]
+            grads[at, np.uint32(SH + 3 * term + 2)] = blue * basis[term]

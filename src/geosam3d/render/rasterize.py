@@ -57,9 +57,9 @@ class Gradients:
 class Rendering:
     """One view of some Gaussians. Images are blended when first asked for, over black."""
 
-    def __init__(self, gaussians: Gaussians, camera: Camera, device: str, blur: float) -> None:
+    def __init__(self, gaussians: Gaussians, camera: Camera, device: str, blur: float, reach: float) -> None:
         self.gaussians, self.camera = gaussians, camera
-        self._lens = project.Lens.of(camera, blur, gaussians.antialiased)
+        self._lens = project.Lens.of(camera, blur, gaussians.antialiased, reach)
         self._geometry = gaussians.means, gaussians.scales, gaussians.quats
         rows, splats = np.empty(len(gaussians), np.int32), recycled(len(gaussians), project.SPLAT_COLUMNS)
         inputs = self._lens, *self._geometry, gaussians.opacities, gaussians.sh
@@ -139,9 +139,14 @@ def packed_width(sh_terms: int) -> int:
     return -(-(project.SH + 3 * sh_terms) // LANES) * LANES
 
 
-def rasterize(gaussians: Gaussians, camera: Camera, *, device: str = "cpu", blur: float = BLUR) -> Rendering:
-    """View `gaussians` through `camera`, lens distortion included."""
-    return Rendering(gaussians, camera, device, blur)
+def rasterize(
+    gaussians: Gaussians, camera: Camera, *, device: str = "cpu", blur: float = BLUR, reach: float = np.inf
+) -> Rendering:
+    """View `gaussians` through `camera`, lens distortion included.
+
+    A `reach`, in standard deviations, spares the work on each splat's faint skirt, of which some is then missing.
+    """
+    return Rendering(gaussians, camera, device, blur, reach)
 
 
 def lift(gaussians: Gaussians, camera: Camera, pixels: Array, *, device: str = "cpu") -> Array:

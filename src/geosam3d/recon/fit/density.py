@@ -11,6 +11,7 @@ from geosam3d.render import Gradients, Rendering, rasterize
 from geosam3d.render.project import REACH_X, REACH_Y
 
 MARGIN = 0.02  # share of the depth by which a Gaussian may miss the surface
+REACH = 2.5  # standard deviations to which a splat is drawn while fitting, which spares a third of its area
 
 
 def strain_of(view: Rendering, gradients: Gradients) -> Array:
@@ -39,7 +40,7 @@ def grounded(gaussians: Gaussians, depths: list[DepthMap], device: str) -> Array
 
     def vote(depth_map: DepthMap) -> Array:
         camera, window = depth_map.camera, np.ones((5, 5), np.uint8)
-        view = rasterize(gaussians, camera, device=device, blur=0.1)
+        view = rasterize(gaussians, camera, device=device, blur=0.1, reach=REACH)
         shown = view.lift(depth_map.usable[..., None].astype(np.float32))[view.rows, 0]
         x, y = np.clip(view.splats[:, :2], 0, (camera.width - 1, camera.height - 1)).astype(int).T
         nearest, farthest = cv2.erode(depth_map.depth, window)[y, x], cv2.dilate(depth_map.depth, window)[y, x]

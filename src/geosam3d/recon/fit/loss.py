@@ -1,5 +1,9 @@
 """How a rendering differs from its keyframe, and the priors for what photos leave open."""
 
+from copy import copy
+from dataclasses import replace
+from typing import Self
+
 import cv2
 import numpy as np
 
@@ -48,6 +52,27 @@ class Target:
         self.still: Array = self.usable  # also 0 where something moved through the picture
         self.gain = np.ones(3, np.float32)  # this frame's exposure
         self.grid = np.ones((*GRID, 3), np.float32)  # and its local exposure, on top of that
+        self.stride = 1
+
+    def sampled(self, stride: int, left: int, top: int) -> Self:
+        """Every `stride`th pixel from (left, top) on. Over all offsets, its mean gradient is the whole picture's."""
+        sample, pixels = copy(self), np.s_[top::stride, left::stride]
+        sample.image = self.image[pixels]
+        sample.usable, sample.still, sample._cover = (
+            np.ascontiguousarray(each[pixels]) for each in (self.usable, self.still, self._cover)
+        )
+        (height, width), camera = sample.usable.shape, self.camera
+        sample.camera = replace(
+            camera,
+            width=width,
+            height=height,
+            fx=camera.fx / stride,
+            fy=camera.fy / stride,
+            cx=(camera.cx - left - 0.5) / stride + 0.5,
+            cy=(camera.cy - top - 0.5) / stride + 0.5,
+        )
+        sample.stride = stride
+        return sample
 
     @property
     def moving(self) -> float:
@@ -60,7 +85,8 @@ class Target:
 
     def match_exposure(self, planes: Array) -> None:
         """Set the gains that take the rendering's colours to the photo's."""
-        sample = np.s_[..., 4::8, 4::8]
+        step = 8 // self.stride
+        sample = np.s_[..., step // 2 :: step, step // 2 :: step]
         shown, photo = (
             each.transpose(1, 2, 0) + F(1e-3)
             for each in (planes[:3][sample], self.image.transpose(2, 0, 1)[sample] / F(255))
@@ -89,10 +115,19 @@ class Target:
         planes, (inverse_depth, trust, rim) = view.planes, self.maps()
         by_plane = recycled(*planes.shape)
         images = np.stack(cv2.split(self.image)), inverse_depth, trust, self.still, self._cover, self.gains()
-        parallel_ranges(_gradient, planes.shape[1], planes, *images, F(depth_weight), by_plane)
+        parallel_ranges(_gradient, planes.shape[1], planes, *images, F(depth_weight), F(self.stride**2), by_plane)
         gradients, camera, gaussians = view.backward(by_plane), view.camera, view.gaussians
-        shapes = view.rows, view.splats, gaussians.means, gaussians.scales, camera.position.astype(F), F(camera.fx)
-        parallel_ranges(_add_priors, len(view.rows), *shapes, inverse_depth, trust, rim, gradients.packed)
+        shapes = view.rows, view.splats, gaussians.means, gaussians.scales, camera.position.astype(F)
+        parallel_ranges(
+            _add_priors,
+            len(view.rows),
+            *shapes,
+            F(camera.fx * self.stride),
+            inverse_depth,
+            trust,
+            rim,
+            gradients.packed,
+        )
         return gradients
 
     def mask_motion(self, view: Rendering) -> None:
@@ -126,6 +161,7 @@ def _gradient(
     cover: Array,
     gain: Array,
     depth_weight: float,
+    area: float,
     grads: Array,
 ) -> None:
     """Colour and depth errors count as squares while small and in proportion beyond, so outliers pull no harder."""
@@ -141,16 +177,16 @@ def _gradient(
             )
             for x in range(width):
                 error = shown[x] * scale[x] - F(photo[x]) * F(1 / 255)
-                out[x] = F(counts[x]) * error / np.sqrt(error * error + KNEE * KNEE)
+                out[x] = area * F(counts[x]) * error / np.sqrt(error * error + KNEE * KNEE)
         depth, alpha, by_depth, by_alpha = planes[3, row], planes[4, row], grads[3, row], grads[4, row]
         inverse, trusted = inverse_depth[row], trust[row]
         for x in range(width):
             error = depth[x] * inverse[x] - alpha[x]
-            weight = depth_weight * F(counts[x]) * F(trusted[x] * trusted[x]) * F(1 / 9)
+            weight = area * depth_weight * F(counts[x]) * F(trusted[x] * trusted[x]) * F(1 / 9)
             pull = weight * error / np.sqrt(error * error + F(1e-4))
             by_depth[x] = pull * inverse[x]
             wrong = F(1) - alpha[x] if cover[row, x] > 0 else alpha[x]
-            by_alpha[x] = -pull - COVER * F(cover[row, x]) * min(wrong * F(10), F(1))
+            by_alpha[x] = -pull - area * COVER * F(cover[row, x]) * min(wrong * F(10), F(1))
 
 
 @kernel

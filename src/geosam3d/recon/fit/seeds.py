@@ -1,5 +1,7 @@
 """The first Gaussians: flat discs laid on the depth maps, small where the picture has detail."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -18,7 +20,7 @@ def seed_gaussians(views: list[Keyframe], depths: list[DepthMap], sh_degree: int
     # Bit-reversed order takes far-apart views first, so each adds whole areas, not slivers.
     order = sorted(range(len(views)), key=lambda index: f"{index:016b}"[::-1])
     cells = [_cell_sides(shrink(view.image, each.camera), each.depth) for view, each in zip(views, depths, strict=True)]
-    parts = [_discs(views[0], depths[0], cells[0], np.zeros(depths[0].depth.shape, bool), sh_degree)]
+    parts = [_discs(views[0], depths[0], cells[0], np.zeros(depths[0].depth.shape, bool))]
     for least_trust in (CONFIRMED, CONTRADICTED):
         for index in order:
             each, parts = depths[index], [Gaussians.concatenate(parts)]
@@ -26,12 +28,10 @@ def seed_gaussians(views: list[Keyframe], depths: list[DepthMap], sh_degree: int
             bare = shown.alpha < 0.5
             if least_trust == CONFIRMED:
                 bare |= shown.depth > 1.04 * each.depth
-            parts.append(
-                _discs(
-                    views[index], each, cells[index], bare & (each.trust >= least_trust) & (each.usable > 0), sh_degree
-                )
-            )
-    return Gaussians.concatenate(parts)
+            wanted = bare & (each.trust >= least_trust) & (each.usable > 0)
+            parts.append(_discs(views[index], each, cells[index], wanted))
+    seeds = Gaussians.concatenate(parts)
+    return replace(seeds, sh=np.pad(seeds.sh, [(0, 0), (0, (sh_degree + 1) ** 2 - 1), (0, 0)]))
 
 
 def _cell_sides(image: Array, depth: Array) -> Array:
@@ -49,7 +49,7 @@ def _cell_sides(image: Array, depth: Array) -> Array:
     return sides[:height, :width]
 
 
-def _discs(view: Keyframe, depth_map: DepthMap, sides: Array, wanted: Array, sh_degree: int) -> Gaussians:
+def _discs(view: Keyframe, depth_map: DepthMap, sides: Array, wanted: Array) -> Gaussians:
     camera = depth_map.camera
     y, x = np.nonzero(wanted)
     side = sides[y, x]
@@ -68,8 +68,7 @@ def _discs(view: Keyframe, depth_map: DepthMap, sides: Array, wanted: Array, sh_
     radius = 0.6 * side * depth / camera.fx
     scales = radius[:, None] * np.column_stack([np.ones_like(slant), 1 / slant, np.full_like(slant, 0.15)])
 
-    sh = np.zeros((len(means), (sh_degree + 1) ** 2, 3))
-    sh[:, 0] = (shrink(view.image, camera)[y, x] / 255 - 0.5) / SH_DC
+    sh = (shrink(view.image, camera)[y, x, None] / 255 - 0.5) / SH_DC
     quats = _quaternions(np.stack([across, np.cross(normals, across), normals], -1))
     return Gaussians(means, np.log(scales), quats, np.full(len(means), 1.5), sh)
 

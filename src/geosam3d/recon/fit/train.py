@@ -2,26 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.gaussians import SH_DC, Gaussians
-from geosam3d.core.parallel import parallel_map
+from geosam3d.core.parallel import WORKERS, parallel_map
 from geosam3d.core.progress import Listener, Progress, Snapshot, Stage, silent
 from geosam3d.recon.fit.adam import Adam, Rates
-from geosam3d.recon.fit.density import grounded, spatial_order, split, strain_of
+from geosam3d.recon.fit.density import REACH, grounded, spatial_order, split, strain_of
 from geosam3d.recon.fit.loss import Target
 from geosam3d.recon.keyframes import Keyframe
 from geosam3d.recon.quality import MOTION, share_in_motion
 from geosam3d.recon.stereo.depth import DepthMap
-from geosam3d.render import Rendering, rasterize
+from geosam3d.render import Gradients, Rendering, rasterize
 from geosam3d.render.project import DEPTH
 from geosam3d.render.rasterize import BLUR
 
 ROUNDS = 12  # Gaussians are added and removed between rounds
 COARSE_ROUNDS, GROWING_ROUNDS = 3, 8
 PRUNE_AFTER, FIND_MOTION_BEFORE = (1, 4, 7, 10), (COARSE_ROUNDS, 7)
+FRAMES_AT_ONCE = 2
+PIXELS_TO_SAMPLE = 2  # for each Gaussian. With more, a quarter of them teach a step as much as all
+FULL_REACH_FROM = 0.92  # of the fit. From there on, splats are drawn whole, as viewers draw them
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,18 +37,24 @@ class Fit:
     moving: Array  # (keyframes,) share of the picture that was ignored as moving
 
 
-def train_step(
-    optimiser: Adam, target: Target, progress: float, device: str, blur: float = BLUR
-) -> tuple[Array, Array]:
-    """Move the Gaussians towards one keyframe, `progress` of the way through a fit.
+def train_step(optimiser: Adam, samples: Sequence[Target], progress: float, device: str, blur: float = BLUR) -> Array:
+    """Move the Gaussians towards each of a few frames, `progress` of the way through a fit. Returns their strain."""
 
-    Returns the rows in view and their strain.
-    """
-    view = rasterize(optimiser.gaussians, target.camera, device=device, blur=blur)
-    target.match_exposure(view.planes)
-    gradients = target.gradients(view, depth_weight=3 * 0.1**progress)
-    optimiser.step(gradients, view.splats[:, DEPTH] / np.float32(target.camera.fx), _rates(progress))
-    return view.rows, strain_of(view, gradients)
+    def pull(sample: Target) -> tuple[Gradients, Array, Array]:
+        reach = REACH if progress < FULL_REACH_FROM else np.inf
+        view = rasterize(optimiser.gaussians, sample.camera, device=device, blur=blur / sample.stride**2, reach=reach)
+        sample.match_exposure(view.planes)
+        gradients = sample.gradients(view, depth_weight=3 * 0.1**progress)
+        pixel_sizes = view.splats[:, DEPTH] / np.float32(sample.camera.fx * sample.stride)
+        return gradients, pixel_sizes, strain_of(view, gradients)
+
+    # A core for each frame leaves none idle between the kernels. With more cores, they share each frame instead.
+    pulls = parallel_map(pull, samples) if 2 * len(samples) > WORKERS else list(map(pull, samples))
+    strain = np.zeros(len(optimiser.gaussians), np.float32)
+    for gradients, pixel_sizes, strains in pulls:
+        optimiser.step(gradients, pixel_sizes, _rates(progress))
+        strain[gradients.rows] += strains
+    return strain
 
 
 def fit_gaussians(
@@ -70,6 +80,8 @@ def fit_gaussians(
     visits = np.concatenate([np.arange(len(views)), np.arange(len(frames))])  # keyframes count twice
     order = np.concatenate([rng.permutation(visits) for _ in range(steps // len(visits) + 1)])
     pixels = max(view.camera.width * view.camera.height for view in views)
+    stride = 2 if pixels > PIXELS_TO_SAMPLE * budget else 1
+    rounds, done = np.array_split(np.arange(steps), ROUNDS), 0
     targets: list[Target] = []
     for round_index in range(ROUNDS):
         coarse = round_index < COARSE_ROUNDS
@@ -79,10 +91,14 @@ def fit_gaussians(
             _mask_motion(optimiser.gaussians, targets[: len(views)], targets[len(views) :], device)
         listener(Snapshot(optimiser.gaussians[np.arange(len(optimiser.gaussians))]))
         strain = np.zeros(len(optimiser.gaussians), np.float32)
-        for step in range(steps * round_index // ROUNDS, steps * (round_index + 1) // ROUNDS):
-            rows, pull = train_step(optimiser, targets[order[step]], step / steps, device, BLUR / 2 if coarse else BLUR)
-            strain[rows] += pull
-            listener(Progress(Stage.FITTING, step + 1, steps))
+        for batch in np.array_split(rounds[round_index], max(1, len(rounds[round_index]) // FRAMES_AT_ONCE)):
+            visited = [targets[at] for at in order[batch]]
+            samples = [target.sampled(stride, *rng.integers(stride, size=2).tolist()) for target in visited]
+            strain += train_step(optimiser, samples, done / steps, device, BLUR / 2 if coarse else BLUR)
+            for target, sample in zip(visited, samples, strict=True):
+                target.gain, target.grid = sample.gain, sample.grid
+            done += len(batch)
+            listener(Progress(Stage.FITTING, done, steps))
         if round_index in PRUNE_AFTER:
             kept = np.flatnonzero(grounded(optimiser.gaussians, depths, device))
             optimiser.replace_rows(optimiser.gaussians[kept], kept)
@@ -113,7 +129,7 @@ def _at_typical_exposure(gaussians: Gaussians, targets: list[Target]) -> Gaussia
 
 
 def _rates(progress: float) -> Rates:
-    ease = min(1, 0.1 + 2 * (1 - progress))
+    ease = 1.15 * min(1, 0.12 + 3 * (1 - progress))
     return Rates(
         means=0.3 * 0.3**progress * ease,
         log_scales=0.03 * ease,
@@ -126,17 +142,18 @@ def _rates(progress: float) -> Rates:
 
 def _mask_motion(gaussians: Gaussians, keyframes: list[Target], extras: list[Target], device: str) -> None:
     """In a still scene, nothing is masked: a thing that was left out would never be fitted."""
-    parallel_map(lambda target: _inspect(gaussians, target, device), keyframes)
+    inspect = partial(_inspect, gaussians, device=device, reach=REACH)
+    parallel_map(inspect, keyframes)
     if share_in_motion(np.array([target.moving for target in keyframes])) > MOTION:
-        parallel_map(lambda target: _inspect(gaussians, target, device), extras)
+        parallel_map(inspect, extras)
     else:
         for target in (*keyframes, *extras):
             target.still = target.usable
 
 
-def _inspect(gaussians: Gaussians, target: Target, device: str) -> Rendering:
+def _inspect(gaussians: Gaussians, target: Target, device: str, reach: float = np.inf) -> Rendering:
     """Bring a target's exposure and motion mask up to date."""
-    view = rasterize(gaussians, target.camera, device=device)
+    view = rasterize(gaussians, target.camera, device=device, reach=reach)
     target.mask_motion(view)
     target.match_exposure(view.planes)
     return view

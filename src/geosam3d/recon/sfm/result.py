@@ -1,4 +1,8 @@
-"""What pose estimation hands on."""
+"""What pose estimation hands on.
+
+In cameras.npz, `seen` holds each keyframe's indices into `points`, end to end, and `seen_counts` their lengths.
+`figures` is JSON of the plain fields. `usableFRAME`, `windows` and `up` are optional.
+"""
 
 import json
 from dataclasses import dataclass, field, fields
