@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import trimesh
 
 from geosam3d.assets.collision import convex_hull
-from geosam3d.assets.fusion import fuse
+from geosam3d.assets.fusion import Volume, fuse
 from geosam3d.assets.subject import Subject, shared_upright
 from geosam3d.assets.surface import surface_of
 from geosam3d.assets.texture import Painter
@@ -17,10 +18,19 @@ from geosam3d.export.mesh_files import Part, write_glb, write_obj
 from geosam3d.export.placement import Placement
 from geosam3d.export.request import Request
 
+_volumes: WeakKeyDictionary[Subject, Volume] = WeakKeyDictionary()
+
+
+def _surface(subject: Subject, faces: int) -> trimesh.Trimesh:
+    """Fusing takes most of the time, so an object's volume serves all its exports."""
+    if subject not in _volumes:
+        _volumes[subject] = fuse(subject)
+    return surface_of(_volumes[subject], faces)
+
 
 def closed_mesh(subject: Subject, faces: int = FACES) -> trimesh.Trimesh:
     """In the scene's coordinates, with vertex colours."""
-    mesh = surface_of(fuse(subject), faces)
+    mesh = _surface(subject, faces)
     mesh.visual = trimesh.visual.ColorVisuals(mesh, vertex_colors=Painter(mesh, subject.photos()).vertex_colours())
     return mesh
 
@@ -29,7 +39,7 @@ def surfaces(request: Request) -> Iterator[tuple[str, Subject, trimesh.Trimesh]]
     """Each object's mesh, without colour. The listener hears what is a guess."""
     for done, (name, subject) in enumerate(request.subjects.items()):
         request.listener(Progress(Stage.MESHES, done, len(request.subjects)))
-        yield name, subject, surface_of(fuse(subject), request.faces)
+        yield name, subject, _surface(subject, request.faces)
         if subject.floor is None:
             request.listener(Notice(f"No floor or table was found under {name!r}, so its underside is a guess."))
     request.listener(Progress(Stage.MESHES, len(request.subjects), len(request.subjects)))
