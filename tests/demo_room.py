@@ -1,10 +1,13 @@
 """The demo scene beside its ground truth, for the tests of exports."""
 
+import os
+import pickle
 import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from filelock import FileLock
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
@@ -22,7 +25,7 @@ ODD_NAME = '../a "mug": {x} <b>'
 class Room:
     """One copy of the scene, with objects selected by their true labels, so that no network is judged here."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, views):
         self.scene, self.cameras = gs.Scene.open(folder), demo_scene.cameras()
         self.export = self.scene.export
         found = np.array([self.scene.camera(frame).position for frame in self.scene.keyframes])
@@ -30,7 +33,7 @@ class Room:
         self._turn = Rotation.align_vectors(true - true.mean(0), found - found.mean(0))[0]
         self.metres = np.linalg.norm(true - true.mean(0)) / np.linalg.norm(found - found.mean(0))
         self._shift = true.mean(0) - self.metres * self._turn.apply(found.mean(0))
-        self.views = {frame: demo_scene.render(self.cameras[frame]) for frame in (2, 14, 26, 36, 46)}
+        self.views = views
         votes = sum(
             rasterize(self.scene.gaussians, self.scene.camera(frame)).lift(view.labels[..., None] == np.arange(9))
             for frame, view in self.views.items()
@@ -51,9 +54,21 @@ class Room:
         return self.views[frame].labels == demo_scene.OBJECT_IDS[name]
 
 
+@pytest.fixture(scope="session")
+def true_views(tmp_path_factory):
+    """By frame. They are slow to trace, so all workers share them."""
+    base = tmp_path_factory.getbasetemp()
+    path = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "true-views.pickle"
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            cameras = demo_scene.cameras()
+            path.write_bytes(pickle.dumps({frame: demo_scene.render(cameras[frame]) for frame in (2, 14, 26, 36, 46)}))
+    return pickle.loads(path.read_bytes())
+
+
 @pytest.fixture(scope="module")
-def room(demo_scene_folder, tmp_path_factory):
-    return Room(shutil.copytree(demo_scene_folder, tmp_path_factory.mktemp("exports") / "scene"))
+def room(demo_scene_folder, true_views, tmp_path_factory):
+    return Room(shutil.copytree(demo_scene_folder, tmp_path_factory.mktemp("exports") / "scene"), true_views)
 
 
 @pytest.fixture
