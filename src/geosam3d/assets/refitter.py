@@ -16,7 +16,7 @@ from geosam3d.assets.support import Plane
 from geosam3d.core.arrays import Array
 from geosam3d.core.gaussians import COLUMNS, Gaussians
 from geosam3d.core.parallel import parallel_map
-from geosam3d.geometry.samples import evenly
+from geosam3d.geometry.samples import some_of
 from geosam3d.objects.indexer import Indexer
 
 VERSION = 7  # changes with whatever changes a refit's result
@@ -71,7 +71,6 @@ class Refitter:
 
     def close_ups(self, focus: Focus, fitted: Refit) -> list[CloseUp]:
         """Some of the photos that it was fitted to, with their refined poses."""
-        frames = list(fitted.poses)
-        photos = read_photos(self._capture, focus, [frames[at] for at in evenly(len(frames), TEXTURE_PHOTOS)])
+        photos = read_photos(self._capture, focus, some_of(fitted.poses, TEXTURE_PHOTOS))
         posed = [replace(each, camera=replace(each.camera, cam_from_world=fitted.poses[each.frame])) for each in photos]
         return parallel_map(lambda photo: close_up_of(focus, photo), posed)

@@ -54,6 +54,11 @@ class Camera:
         """(3,), in the world."""
         return np.asarray(-self.rotation.T @ self.cam_from_world[:3, 3])
 
+    @property
+    def viewpoint(self) -> Array:
+        """(6,) its position and direction. Where depths are about 1, near ones see much the same."""
+        return np.concatenate([self.position, self.rotation[2]])
+
     def resized(self, width: int, height: int) -> Self:
         """The same view on another pixel grid."""
         x, y = width / self.width, height / self.height

@@ -1,7 +1,6 @@
 """A labelled capture as a bench: reconstructed by the product, and prompted as a user would."""
 
 import gc
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial
@@ -25,7 +24,7 @@ from geosam3d.evaluate.meter import Meter
 from geosam3d.evaluate.seeds import cases_from, gather_seeds
 from geosam3d.evaluate.store import CODE, Store
 from geosam3d.geometry.nodes import Nodes
-from geosam3d.geometry.samples import evenly
+from geosam3d.geometry.samples import some_of
 from geosam3d.io.source import open_source
 from geosam3d.models import MaskModel, Sam2
 from geosam3d.propagate import Cloud
@@ -147,13 +146,13 @@ class CaptureBench(Bench):
 
     @cached_property
     def views(self) -> ViewJudge:
-        cameras = {frame: self.camera(frame) for frame in _spread(self.labelled.scored_frames, SCORED_FRAMES)}
+        cameras = {frame: self.camera(frame) for frame in some_of(self.labelled.scored_frames, SCORED_FRAMES)}
         return ViewJudge(self.capture.gaussians, cameras, self.labelled.outline, self.device)
 
     @cached_property
     def prompts(self) -> dict[int, tuple[dict[str, tuple[Prompt, ...]], list[Click]]]:
         """For each object that can be scored: its prompts by policy, and a series of clicks."""
-        frames = [frame for frame in _spread(self.labelled.prompt_frames, PROMPT_FRAMES) if self.camera(frame)]
+        frames = [frame for frame in some_of(self.labelled.prompt_frames, PROMPT_FRAMES) if self.camera(frame)]
         found = {}
         for thing in self.labelled.things:
             if not self._can_score(thing.id):
@@ -212,11 +211,6 @@ class CaptureBench(Bench):
     def _pixels_of(self, points: Array, frame: int) -> Array:
         camera = self.capture.camera(frame)
         return camera.project(points[camera.sees(points)])[0]
-
-
-def _spread(frames: Iterable[int], count: int) -> list[int]:
-    frames = list(frames)
-    return [frames[at] for at in evenly(len(frames), count)]
 
 
 def _model_name(model: str | Path | MaskModel) -> str:

@@ -1,6 +1,6 @@
 """Choosing a few of many."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -21,3 +21,9 @@ def farthest_points(points: Array, gaps: Array, appeal: Array | float = 1.0) -> 
         gap = float(gaps[row])
         np.minimum(gaps, np.linalg.norm(points - points[row], axis=1), out=gaps)
         yield row, gap
+
+
+def some_of(frames: Iterable[int], count: int) -> list[int]:
+    """Up to `count` of them, evenly spread."""
+    frames = list(frames)
+    return [frames[at] for at in evenly(len(frames), count)]

@@ -80,8 +80,7 @@ def frames_between(poses: Poses, hold_out: int, count: int) -> list[int]:
     if not frames:
         return []
     others, keyframes = (
-        np.array([[*poses.cameras[frame].position, *poses.cameras[frame].rotation[2]] for frame in some])
-        for some in (frames, poses.keyframes)
+        np.array([poses.cameras[frame].viewpoint for frame in some]) for some in (frames, poses.keyframes)
     )
     farthest = islice(farthest_points(others, KDTree(keyframes).query(others)[0]), min(count, len(frames)))
     return [frames[row] for row, gap in farthest if gap > 0]

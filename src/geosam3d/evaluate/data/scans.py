@@ -28,7 +28,7 @@ from geosam3d.evaluate.data.files import reading
 from geosam3d.evaluate.data.footage import fitted, staged, staged_camera, write_photo
 from geosam3d.evaluate.data.labelled import HOLD_OUT, Labelled, Surface, Thing
 from geosam3d.evaluate.data.meshes import UNKNOWN, Mesh, nearest_triangles
-from geosam3d.geometry.samples import evenly
+from geosam3d.geometry.samples import some_of
 from geosam3d.io.encode import write_video
 from geosam3d.io.footage import Footage
 from geosam3d.io.posed.shots import inverted
@@ -76,7 +76,10 @@ def label_scan(name: str, dataset: str, recording: Recording, mesh: Mesh, work: 
     cameras = {frame: staged_camera(camera) for frame, camera in sorted(recording.cameras.items())}
     posed = np.array(list(cameras), int)
     held_out = is_held_out(posed, HOLD_OUT)
-    prompted, scored = _spread(posed[~held_out], PROMPT_FRAMES), _spread(posed[held_out], SCORED_FRAMES)
+    prompted, scored = (
+        some_of(posed[~held_out].tolist(), PROMPT_FRAMES),
+        some_of(posed[held_out].tolist(), SCORED_FRAMES),
+    )
     if not (prompted and scored):
         raise InputError(
             f"{name} has true poses for {len(posed)} of {recording.count} frames, too few to hold out every "
@@ -101,10 +104,6 @@ def label_scan(name: str, dataset: str, recording: Recording, mesh: Mesh, work: 
         surface=surface,
         excluded={f"{mesh.names[thing]} ({thing})": reason for thing, reason in reasons.items()},
     )
-
-
-def _spread(frames: Array, count: int) -> list[int]:
-    return [int(frames[at]) for at in evenly(len(frames), count)]
 
 
 def _stage(name: str, recording: Recording, cameras: Mapping[int, Camera], work: Path) -> Path:

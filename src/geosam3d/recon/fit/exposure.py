@@ -29,9 +29,7 @@ class Exposure:
         A camera sets its exposure by what it sees, and takes time to, so near poses count most, and then near frames.
         """
         others = [keyframe_cameras[at] for at in self.frames.tolist()]
-        gaps = np.linalg.norm(
-            [[*(each.position - camera.position), *(each.rotation[2] - camera.rotation[2])] for each in others], axis=1
-        )
+        gaps = np.linalg.norm(np.array([each.viewpoint for each in others]) - camera.viewpoint, axis=1)
         steps = np.abs(np.arange(len(others)) - np.interp(frame, self.frames, np.arange(len(others))))
         weights = 1 / ((gaps + 1e-3) ** 4 * np.sqrt(steps + 1e-6))
         grid = np.exp(np.tensordot(weights / weights.sum(), np.log(self.grids * self.gains[:, None, None]), 1))

@@ -62,7 +62,7 @@ def choose_keyframes(
     With `shares`, as `surface_shares` gives them, a view also stays for the surface that few others show.
     """
     frames = sorted(cameras)
-    places = np.array([[*cameras[frame].position, *cameras[frame].rotation[2]] for frame in frames])
+    places = np.array([cameras[frame].viewpoint for frame in frames])
     distance = np.linalg.norm(places[:, None] - places, axis=2) + 1e-6
     np.fill_diagonal(distance, np.inf)
     worth = distance / _relative(np.array([blur[frame] for frame in frames]))[:, None] ** 4

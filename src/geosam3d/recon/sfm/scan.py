@@ -7,7 +7,7 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.progress import Listener, Progress, Stage
-from geosam3d.geometry.samples import evenly
+from geosam3d.geometry.samples import some_of
 from geosam3d.io.footage import Footage
 from geosam3d.recon.sfm.checks import check_size
 from geosam3d.recon.sfm.frame_choice import blur_of, choose_views, is_held_out
@@ -40,7 +40,7 @@ def frames_to_follow(footage: Footage) -> list[int]:
     """The photos, and the filmed frames, each sampled evenly where they are too many."""
     filmed, photos = _split(footage, list(range(len(footage))))
     needed = min(int(len(filmed) * MIN_RATE / (footage.rate or MIN_RATE)), MAX_TRACKED)
-    return sorted(_spread(filmed, max(MAX_FRAMES, needed)) + _spread(photos, MAX_FRAMES))
+    return sorted(some_of(filmed, max(MAX_FRAMES, needed)) + some_of(photos, MAX_FRAMES))
 
 
 def read_frames(framing: Framing, frames: list[int], listener: Listener) -> tuple[dict[int, GrayFrame], list[Overlay]]:
@@ -72,7 +72,7 @@ def masks_of(
 
 def is_cut_out(footage: Footage, frames: list[int]) -> bool:
     """Whether the source's own masks go round a subject, and are not over passers-by or a rig."""
-    for mask in map(footage.mask, _spread(frames, 8)):
+    for mask in map(footage.mask, some_of(frames, 8)):
         if mask is None or np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]]).mean() > MAX_ON_BORDER:
             return False
         # A lens's dark rim goes all round too, but it leaves most of the picture.
@@ -92,7 +92,7 @@ def scan(
     motion = np.array([corners[frame].motion for frame in filmed])
     blur = np.array([blur_of(images[frame].pixels) for frame in filmed])
     chosen = choose_views(motion, blur, is_held_out(np.array(filmed), hold_out), keyframes)
-    views = sorted([filmed[at] for at in chosen] + _spread(photos, max_photos))
+    views = sorted([filmed[at] for at in chosen] + some_of(photos, max_photos))
     flow = flow_tracks([corners[frame] for frame in views])
     return Scan(images, views, flow, max(len(found.ids) for found in corners.values()))
 
@@ -100,7 +100,3 @@ def scan(
 def _split(footage: Footage, frames: list[int]) -> tuple[list[int], list[int]]:
     """Those that were filmed, and the photos."""
     return [at for at in frames if footage.is_filmed(at)], [at for at in frames if not footage.is_filmed(at)]
-
-
-def _spread(frames: list[int], count: int) -> list[int]:
-    return [frames[at] for at in evenly(len(frames), count)]
