@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from tools.plain_models import PlainSiglip
 
 RUNTIMES = {
+    "openvino-int8": Runtime("cpu", openvino=True, int8=True),
     "openvino": Runtime("cpu", openvino=True),
     "openvino-float32": Runtime("cpu", openvino=True, exact=True),
     "torch": Runtime("cpu"),

@@ -25,7 +25,7 @@ from geosam3d.evaluate.data.labelled import Labelled
 from geosam3d.io.footage import open_footage
 from geosam3d.models import Sam2
 from geosam3d.models.pixels import IMAGENET, normalised
-from geosam3d.models.sam2 import TRAINED_SIZE
+from geosam3d.models.sam2.encoder import IMAGE_SIZE
 
 Masks = Iterator[tuple[int, int, Array]]  # frame, the thing's id, (H, W) bool
 
@@ -44,7 +44,7 @@ def tracking(labelled: Labelled, clicks: dict[int, gs.Click], work: Path) -> Mas
         transformers.Sam2VideoModel.from_pretrained(Sam2().checkpoint.folder),
         open_footage(labelled.source),
     )
-    pixels = [normalised(rgb, *TRAINED_SIZE, IMAGENET) for _, rgb in footage.read(range(len(footage)))]
+    pixels = [normalised(rgb, IMAGE_SIZE, IMAGE_SIZE, IMAGENET) for _, rgb in footage.read(range(len(footage)))]
     video, cache = torch.from_numpy(np.concatenate(pixels)).permute(0, 3, 1, 2).contiguous(), None
     for thing, click in clicks.items():
         size = footage.size(click.frame)
@@ -52,7 +52,7 @@ def tracking(labelled: Labelled, clicks: dict[int, gs.Click], work: Path) -> Mas
             video, size[1], size[0], dtype=torch.float32, max_vision_features_cache_size=len(video)
         )
         session.cache = cache = cache or session.cache
-        point = torch.tensor([[[[click.x, click.y]]]]) * torch.tensor(TRAINED_SIZE) / torch.tensor(size)
+        point = torch.tensor([[[[click.x, click.y]]]]) * IMAGE_SIZE / torch.tensor(size)
         inputs = {"point_coords": point, "point_labels": torch.ones(1, 1, 1, dtype=torch.int32)}
         session.add_point_inputs(session.obj_id_to_idx(thing), click.frame, inputs)
         session.obj_with_new_inputs = [thing]

@@ -1,6 +1,5 @@
 import json
 import os
-import platform
 import socket
 import subprocess
 import sys
@@ -80,12 +79,6 @@ def embedding(sam, view):
 
 
 @pytest.fixture(scope="module")
-def trained(view):
-    sam = Sam2(as_trained=True)
-    return sam, sam.encode(view.rgb)
-
-
-@pytest.fixture(scope="module")
 def plain_masks(sam, view):
     plain = PlainSam2(sam.checkpoint.folder)
     embedding = plain.encode(view.rgb)
@@ -94,10 +87,9 @@ def plain_masks(sam, view):
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
-def test_sam_agrees_with_transformers(runtime, trained, view, plain_masks):
-    sam, embedding = trained
+def test_sam_agrees_with_transformers(runtime, sam, embedding, view, plain_masks):
     if runtime != sam.runtime:
-        sam = Sam2(device=runtime, as_trained=True)
+        sam = Sam2(device=runtime)
         embedding = sam.encode(view.rgb)
     for prompt, (plain_logits, plain_scores) in zip(PROMPTS, plain_masks, strict=True):
         logits, scores = sam.decode(embedding, *prompt)
@@ -106,18 +98,24 @@ def test_sam_agrees_with_transformers(runtime, trained, view, plain_masks):
         assert iou(logits > 0, plain_logits > 0).mean() > (0.999 if runtime.exact else 0.98)
 
 
-@pytest.mark.skipif(GPU != "cpu" or platform.machine() not in ("x86_64", "AMD64"), reason="8 bits are for x86 CPUs")
-def test_sam_in_8_bits_gives_the_masks_of_float32(sam, embedding, view):
-    floats = Sam2(device=replace(sam.runtime, exact=True))
-    exact_embedding = floats.encode(view.rgb)
-    assert not np.array_equal(embedding.features[0], exact_embedding.features[0])
-    for prompt in PROMPTS:
-        (logits, scores), (exact, exact_scores) = (
-            sam.decode(embedding, *prompt),
-            floats.decode(exact_embedding, *prompt),
-        )
-        assert np.abs(scores - exact_scores).mean() < 0.03
-        assert iou(logits > 0, exact > 0).mean() > 0.95
+needs_int8 = pytest.mark.skipif(not Runtime.best("auto").int8, reason="8 bits are for x86 CPUs")
+
+
+@needs_int8
+def test_sam_in_8_bits_gives_the_masks_of_transformers(sam, embedding, plain_masks):
+    for prompt, (plain_logits, plain_scores) in zip(PROMPTS, plain_masks, strict=True):
+        logits, scores = sam.decode(embedding, *prompt)
+        np.testing.assert_allclose(scores, plain_scores, atol=0.05)
+        assert np.abs(logits - plain_logits).mean() < 0.5
+        assert iou(logits > 0, plain_logits > 0).mean() > 0.98
+
+
+@needs_int8
+def test_the_default_weights_run_in_8_bits(sam, embedding):
+    [request] = sam._encoding._requests(((1, 1024, 1024, 3),))
+    layers = [node.get_rt_info() for node in request.get_compiled_model().get_runtime_model().get_ops()]
+    precisions = [each["runtimePrecision"].astype(str) for each in layers if each["layerType"] == "Convolution"]
+    assert precisions.count("u8") + precisions.count("i8") > 0.9 * len(precisions) > 60
 
 
 def test_a_layer_in_8_bits_is_near_the_float_one_whatever_its_channels_ranges():
@@ -135,35 +133,27 @@ def test_a_layer_in_8_bits_is_near_the_float_one_whatever_its_channels_ranges():
 
 def test_a_batch_of_prompts_gives_what_each_gives_alone(sam, embedding):
     """As on a GPU, which gets many at once."""
-    decoder, size = Decoder(sam.checkpoint.weights), embedding.features[0].shape[:2]
+    decoder = Decoder(sam.checkpoint.weights)
     program = Runtime("cpu", exact=True).load(decoder, sam.checkpoint.weights)
     places = np.random.default_rng(0).uniform(size=(3, 1, 2))
-    prompts = np.stack([decoder.tokens(place, np.array([1]), *size) for place in places])
+    prompts = np.stack([decoder.tokens(place, np.array([1])) for place in places])
     together, *alone = program.map(embedding.features, [prompts, *prompts[:, None]])
     for batched, singles in zip(together, zip(*alone, strict=True), strict=True):
         np.testing.assert_allclose(batched, np.concatenate(singles), atol=1e-3)
 
 
-def test_an_upright_picture_keeps_its_shape(sam, view, bounds):
-    rows, columns = bounds["mug"]
-    box = [[(columns.start - 160, rows.start), (columns.stop - 160, rows.stop)]]
-    logits = sam.decode(sam.encode(view.rgb[:, 160:520]), box, [[2, 3]])[0][0, 0]
-    assert logits.shape[0] > logits.shape[1]
-    assert iou(cv2.resize(logits, (360, 480)) > 0, view.labels[:, 160:520] == OBJECT_IDS["mug"]) > 0.9
-
-
-def test_sam_finds_the_true_objects_from_boxes_and_its_quick_form_loses_little(sam, embedding, trained, view, bounds):
+def test_sam_finds_the_true_objects_from_boxes(sam, embedding, view, bounds):
     def overlaps(sam, embedding):
         corners = [[(columns.start, rows.start), (columns.stop, rows.stop)] for rows, columns in bounds.values()]
         logits, _ = sam.decode(embedding, np.array(corners), np.tile([2, 3], (len(corners), 1)))
         masks = np.stack([cv2.resize(single, view.labels.shape[::-1]) > 0 for single in logits[:, 0]])
         return iou(masks, view.labels == np.array(list(OBJECT_IDS.values()))[:, None, None])
 
-    full, quick = overlaps(*trained), overlaps(sam, embedding)
-    assert full.min() > 0.85
-    assert min(full.mean(), quick.mean()) > 0.93
-    assert (full - quick).mean() < 0.02
-    assert (full - quick).max() < 0.05
+    floats = Sam2(device=replace(sam.runtime, int8=False))
+    in_floats = overlaps(floats, floats.encode(view.rgb))
+    assert in_floats.min() > 0.85
+    assert in_floats.mean() > 0.93
+    assert (overlaps(sam, embedding) > in_floats - 0.01).all()
 
 
 def test_a_prompt_does_not_depend_on_padding_other_prompts_or_other_threads(sam, embedding):
@@ -179,7 +169,7 @@ def test_a_prompt_does_not_depend_on_padding_other_prompts_or_other_threads(sam,
 
 def test_no_prompts_give_no_masks(sam, embedding):
     logits, scores = sam.decode(embedding, np.zeros((0, 1, 2)), np.zeros((0, 1)))
-    assert (logits.shape, scores.shape) == ((0, 4, 168, 224), (0, 4))
+    assert (logits.shape, scores.shape) == ((0, 4, 256, 256), (0, 4))
 
 
 @pytest.mark.parametrize(("points", "labels"), [([[1, 2]], [1]), ([[[1, 2]]], [[4]]), ([[[np.nan, 2]]], [[1]])])
@@ -207,7 +197,7 @@ def plain_vectors(siglip, view, bounds):
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_siglip_agrees_with_transformers(runtime, siglip, view, bounds, plain_vectors):
-    if runtime != siglip.runtime:
+    if runtime != replace(siglip.runtime, int8=False):
         siglip = Siglip(device=runtime)
     ours = siglip.embed_images([view.rgb[bounds["mug"]]]), siglip.embed_texts(TEXTS)
     for vectors, plain in zip(ours, plain_vectors, strict=True):

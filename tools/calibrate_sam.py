@@ -19,6 +19,7 @@ from geosam3d.models.runtime.ops import Tensor
 from geosam3d.models.sam2 import CALIBRATION, fingerprint
 
 LEAST_ROWS = 256  # a layer with fewer is not worth it
+EXACT = "level"  # the encoder's outputs, which cost little
 CLICKS = 4
 
 
@@ -33,7 +34,7 @@ def main() -> None:
     linear = TorchOps.linear
 
     def watched(ops: TorchOps, x: Tensor, layer: str) -> Tensor:
-        if len(rows := x.reshape(-1, x.shape[-1])) >= LEAST_ROWS:
+        if len(rows := x.reshape(-1, x.shape[-1])) >= LEAST_ROWS and not layer.startswith(EXACT):
             seen[layer].append(torch.stack([rows.amin(0), rows.mean(0), rows.amax(0)]).numpy())
         return linear(ops, x, layer)
 

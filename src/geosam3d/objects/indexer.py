@@ -28,8 +28,7 @@ from geosam3d.propagate import Bandwidths, Cloud
 from geosam3d.recon.capture import Capture
 from geosam3d.recon.presets import preset_named
 
-_EMBEDDINGS = 20  # kept in memory, at 10 MB each
-EMBEDDING_VERSION = 2  # part of the cache's key: raise it when SAM's features change their layout
+_EMBEDDINGS = 20  # kept in memory, at 17 MB each
 _NEIGHBOURS = list(range(8))
 
 
@@ -196,5 +195,5 @@ class Indexer:
 
         if not (self.outliner.is_sam and frame in self.cameras):
             return encode()
-        identity = EMBEDDING_VERSION, self.outliner.key, int(frame)
+        identity = self.outliner.key, int(frame)
         return self._cache.get("embedding", identity, lambda: pack_embedding(encode()), unpack_embedding)

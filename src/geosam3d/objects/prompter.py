@@ -52,12 +52,11 @@ class Prompter:
 
 
 def pack_embedding(embedding: ImageEmbedding) -> dict[str, Array]:
-    """Channels come last, and each channel gets a range of its own."""
+    """Each array is (cells, channels), and each channel gets a range of its own."""
     arrays = {"size": np.array([embedding.width, embedding.height, len(embedding.features)])}
     for level, values in enumerate(embedding.features):
-        cells = values.reshape(-1, values.shape[-1])
-        low = cells.min(0)
-        step = (cells.max(0) - low) / 255 + np.float32(1e-12)
+        low = values.min(0)
+        step = (values.max(0) - low) / 255 + np.float32(1e-12)
         arrays[f"codes{level}"] = np.rint((values - low) / step).astype(np.uint8)
         arrays[f"range{level}"] = np.stack([low, step])
     return arrays

@@ -1,5 +1,6 @@
 """Where and how a network runs."""
 
+import platform
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -18,7 +19,8 @@ from geosam3d.models.runtime.ops import Network, Program
 class Runtime:
     device: str  # "cpu", "cuda" or "mps"
     openvino: bool = False  # on the CPU only; otherwise torch
-    exact: bool = False  # float32, even where the hardware has bfloat16 or 8-bit integers
+    exact: bool = False  # float32, even where the hardware has bfloat16
+    int8: bool = False  # on OpenVINO, for the layers of which a model has a calibration
 
     @classmethod
     def best(cls, device: "str | Self") -> Self:
@@ -26,7 +28,9 @@ class Runtime:
         if not isinstance(device, str):
             return device
         resolved = resolve_device(device)
-        return cls(resolved, openvino=resolved == "cpu" and find_spec("openvino") is not None)
+        openvino = resolved == "cpu" and find_spec("openvino") is not None
+        is_x86 = platform.machine() in ("x86_64", "AMD64")  # the only kind on which 8 bits are known to be quicker
+        return cls(resolved, openvino, int8=openvino and is_x86)
 
     def load(self, network: Network, weights: Weights, many: bool = False) -> Program:
         """`many` favours long lists of small inputs, which then run side by side with a core each."""

@@ -1,7 +1,6 @@
 """Networks on OpenVINO, for CPUs. Graphs are built straight from the weights, with no converter and no torch."""
 
 import importlib
-import platform
 import sys
 import threading
 from collections import deque
@@ -20,7 +19,6 @@ from geosam3d.models.runtime.quantisation import TOP_CODE, QuantisedLinear
 _CONVERTER = "openvino.tools.ovc"
 _MOST_STREAMS = 8
 _KEPT_SHAPES = 6
-_HAS_INT8 = platform.machine() in ("x86_64", "AMD64")  # on Arm, OpenVINO emulates most of it
 
 
 def _import_without_telemetry() -> Any:
@@ -98,7 +96,7 @@ class _GraphOps(Ops):
         return openvino.op.Constant(np.ascontiguousarray(self._weights[name]), shared_memory=True)
 
     def linear(self, x: Tensor, layer: str) -> Tensor:
-        if _HAS_INT8 and (quantised := QuantisedLinear.of(self._weights, layer)):
+        if quantised := QuantisedLinear.of(self._weights, layer):
             return self._linear_in_8_bits(x, quantised)
         return self.matmul(x, self.weight(f"{layer}.weight"), transpose_b=True) + self.weight(f"{layer}.bias")
 
@@ -148,8 +146,8 @@ class _GraphOps(Ops):
     def permute(self, x: Tensor, *axes: int) -> Tensor:
         return opset.transpose(x, np.array(axes))
 
-    def pad(self, x: Tensor, rows: int, columns: int) -> Tensor:
-        return opset.pad(x, np.zeros(4, np.int64), np.array([0, rows, columns, 0]), "constant")
+    def pad(self, x: Tensor, count: int) -> Tensor:
+        return opset.pad(x, np.zeros(4, np.int64), np.array([0, count, count, 0]), "constant")
 
     def slice(self, x: Tensor, axis: int, start: int, stop: int) -> Tensor:
         return opset.slice(x, *np.array([[start], [stop], [1], [axis]]))

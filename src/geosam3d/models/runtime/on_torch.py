@@ -82,8 +82,8 @@ class TorchOps(Ops):
     def permute(self, x: Tensor, *axes: int) -> Tensor:
         return x.permute(axes)
 
-    def pad(self, x: Tensor, rows: int, columns: int) -> Tensor:
-        return functional.pad(x, (0, 0, 0, columns, 0, rows))
+    def pad(self, x: Tensor, count: int) -> Tensor:
+        return functional.pad(x, (0, 0, 0, count, 0, count))
 
     def slice(self, x: Tensor, axis: int, start: int, stop: int) -> Tensor:
         return x.narrow(axis, start, stop - start)

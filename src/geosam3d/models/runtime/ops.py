@@ -52,7 +52,7 @@ class Ops(ABC):
     def permute(self, x: Tensor, *axes: int) -> Tensor: ...
 
     @abstractmethod
-    def pad(self, x: Tensor, rows: int, columns: int) -> Tensor:
+    def pad(self, x: Tensor, count: int) -> Tensor:
         """Add zeros below and to the right of (N, H, W, C)."""
 
     @abstractmethod

@@ -13,36 +13,23 @@ from geosam3d.models.protocols import ImageEmbedding, PointLabel
 from geosam3d.models.runtime import Runtime
 from geosam3d.models.runtime.ops import Program
 from geosam3d.models.runtime.quantisation import INPUTS
-from geosam3d.models.sam2.decoder import MASKS, UPSCALING, Decoder
-from geosam3d.models.sam2.encoder import Encoder
+from geosam3d.models.sam2.decoder import MASK_SIZE, MASKS, Decoder
+from geosam3d.models.sam2.encoder import IMAGE_SIZE, Encoder
 
 _FAMILY = Family("SAM 2", ("sam2", "sam2_video"))
 CALIBRATION = Path(__file__).with_name("calibration.npz")
-TRAINED_SIZE = 1024, 1024
-# The long and the short side of what it sees on a CPU. Hiera's windows tile multiples of 224 with no padding.
-QUICK_SIZE = 896, 672
-# Of fewer pixels it is less sure which parts make a whole, so the largest reading of a click is given some logits more.
-_WHOLE, _QUICK_LEAN = 1, 1
 _GPU_BATCH = 32  # prompts. On a CPU, one at a time is as quick
 
 
 class Sam2:
-    """A `MaskModel`. Making one fetches and checks its files; the networks load at first use.
-
-    On a CPU it sees `QUICK_SIZE` pixels, and the default weights run in 8 bits, unless it is to run `as_trained`.
-    """
+    """A `MaskModel`. Making one fetches and checks its files; the networks load at first use."""
 
     DEFAULT = "facebook/sam2.1-hiera-tiny"
 
-    def __init__(
-        self, source: str | Path = DEFAULT, device: str | Runtime = "auto", *, as_trained: bool = False
-    ) -> None:
+    def __init__(self, source: str | Path = DEFAULT, device: str | Runtime = "auto") -> None:
         self.runtime = Runtime.best(device)
         self.checkpoint = _FAMILY.open(source)
-        is_quick = self.runtime.device == "cpu" and not as_trained
-        self._size = QUICK_SIZE if is_quick else TRAINED_SIZE
-        self._lean = _QUICK_LEAN if is_quick else 0
-        if is_quick and not self.runtime.exact:
+        if self.runtime.int8:
             _add_calibration(self.checkpoint.weights)
         self._decoder = Decoder(self.checkpoint.weights)
 
@@ -55,8 +42,7 @@ class Sam2:
         return self.runtime.load(self._decoder, self.checkpoint.weights, many=True)
 
     def encode(self, rgb: Array, frame: int | None = None) -> ImageEmbedding:
-        width, height = self._size if np.ndim(rgb) < 2 or rgb.shape[1] >= rgb.shape[0] else self._size[::-1]
-        [features] = self._encoding.map([], [normalised(rgb, width, height, IMAGENET)])
+        [features] = self._encoding.map([], [normalised(rgb, IMAGE_SIZE, IMAGE_SIZE, IMAGENET)])
         return ImageEmbedding(tuple(features), width=rgb.shape[1], height=rgb.shape[0])
 
     def decode(self, embedding: ImageEmbedding, points: Array, labels: Array) -> tuple[Array, Array]:
@@ -66,21 +52,17 @@ class Sam2:
         used = labels != PointLabel.PADDING
         if not (np.isin(labels, list(PointLabel)).all() and np.isfinite(points[used]).all()):
             raise ValueError("Labels must be whole numbers from -1 to 3, and points must be finite")
-        rows, columns, _ = embedding.features[0].shape
         # Padding is dropped, so that a prompt's masks do not depend on the prompts beside it.
         prompts = [
-            self._decoder.tokens(
-                places[keep] / (embedding.width, embedding.height), kinds[keep].astype(int), rows, columns
-            )
+            self._decoder.tokens(places[keep] / (embedding.width, embedding.height), kinds[keep].astype(int))
             for places, kinds, keep in zip(points, labels, used, strict=True)
         ]
         most = 1 if self.runtime.device == "cpu" else _GPU_BATCH
         runs = [list(run) for _, run in groupby(prompts, len)]
         batches = [np.stack(run[start : start + most]) for run in runs for start in range(0, len(run), most)]
         outputs = self._decoding.map(embedding.features, batches)
-        none = np.empty((0, MASKS, UPSCALING * rows, UPSCALING * columns), np.float32)
+        none = np.empty((0, MASKS, MASK_SIZE, MASK_SIZE), np.float32)
         logits = np.concatenate([none, *(masks for masks, _ in outputs)])
-        logits[:, _WHOLE] += self._lean
         score_logits = np.concatenate([none[..., 0, 0], *(scores.reshape(-1, MASKS) for _, scores in outputs)])
         return logits, 0.5 + 0.5 * np.tanh(0.5 * score_logits)
 

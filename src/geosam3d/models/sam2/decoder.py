@@ -9,10 +9,9 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.models.checkpoint import Weights
 from geosam3d.models.runtime.ops import Ops, Tensor
+from geosam3d.models.sam2.encoder import GRID
 
-MASKS = 4
-UPSCALING = 4  # a mask's pixels along the side of a cell
-_TRAINED_GRID = 64  # cells a side
+MASKS, MASK_SIZE = 4, 4 * GRID
 _HEADS, _LAYERS = 8, 2
 _SCORE_TOKEN = 1  # the masks' tokens follow it
 _DECODER = "mask_decoder"
@@ -22,27 +21,28 @@ _EPSILON = 1e-5
 
 
 class Decoder:
-    """An embedding's arrays and prompts' tokens (B, T, 256) to mask logits (B, 4, H, W) and those of their scores."""
+    """An embedding's arrays and prompts' tokens (B, T, 256) to logits of masks (B, 4, 256, 256) and of scores."""
 
     def __init__(self, weights: Weights) -> None:
         self._weights = weights
+        centres = (np.stack(np.meshgrid(np.arange(GRID), np.arange(GRID)), -1).reshape(-1, 2) + 0.5) / GRID
+        weights["cell_positions"] = _fourier(centres, weights["shared_image_embedding.positional_embedding"])
         for step in ("upscale_conv1", "upscale_conv2"):  # a 2x2 transposed convolution is a linear map to four pixels
             kernel = weights[f"{_DECODER}.{step}.weight"]
             weights[f"{step}.weight"] = kernel.transpose(2, 3, 1, 0).reshape(-1, len(kernel))
             weights[f"{step}.bias"] = np.tile(weights[f"{_DECODER}.{step}.bias"], 4)
 
-    def tokens(self, points: Array, labels: Array, rows: int, columns: int) -> Array:
-        """(T, 256) for points (P, 2) as shares of an image with that many cells, and their labels from 0 to 3."""
+    def tokens(self, points: Array, labels: Array) -> Array:
+        """(T, 256) for points (P, 2) as shares of the image's size, and their labels from 0 to 3."""
         weights = self._weights
         outputs = [weights[f"{_DECODER}.{name}.weight"] for name in ("obj_score_token", "iou_token", "mask_tokens")]
-        places = _fourier(points, rows, columns, weights["prompt_encoder.shared_embedding.positional_embedding"])
+        places = _fourier(points, weights["prompt_encoder.shared_embedding.positional_embedding"])
         kinds = weights["prompt_encoder.point_embed.weight"][labels]
         return np.concatenate([*outputs, places + kinds, weights["prompt_encoder.not_a_point_embed.weight"]])
 
     def __call__(self, ops: Ops, cells: Tensor, medium: Tensor, fine: Tensor, prompt: Tensor) -> list[Tensor]:
-        rows, columns, _ = cells.shape
-        cells = ops.reshape(cells, 1, rows * columns, -1)
-        tokens, positions = prompt, ops.weight(_positions(self._weights, rows, columns))
+        cells = ops.reshape(cells, 1, GRID**2, -1)
+        tokens, positions = prompt, ops.weight("cell_positions")
         for index in range(_LAYERS):
             layer, placed = f"{_TRANSFORMER}.layers.{index}", cells + positions
             if index == 0:
@@ -64,23 +64,11 @@ class Decoder:
             return _perceptron(ops, f"{_DECODER}.{name}", ops.slice(tokens, 1, token, token + 1), "proj_in", "layers.0")
 
         filters = ops.concatenate([head(f"output_hypernetworks_mlps.{mask}", 1 + mask) for mask in range(MASKS)], 1)
-        return [_masks(ops, cells, medium, fine, filters, rows), head("iou_prediction_head", 0)]
+        return [_masks(ops, cells, medium, fine, filters), head("iou_prediction_head", 0)]
 
 
-def _positions(weights: Weights, rows: int, columns: int) -> str:
-    """The name of the cells' position embedding, which is added to `weights` if need be."""
-    name = f"cell_positions.{rows}x{columns}"
-    if name not in weights:
-        centres = (np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), -1) + 0.5) / (columns, rows)
-        weights[name] = _fourier(
-            centres.reshape(-1, 2), rows, columns, weights["shared_image_embedding.positional_embedding"]
-        )
-    return name
-
-
-def _fourier(points: Array, rows: int, columns: int, frequencies: Array) -> Array:
-    """A smaller grid lies in the middle of the trained one. Stretched over it, it gives more ragged masks."""
-    angles = (2 * np.pi * ((2 * points - 1) * (columns, rows) / _TRAINED_GRID) @ frequencies).astype(np.float32)
+def _fourier(points: Array, frequencies: Array) -> Array:
+    angles = (2 * np.pi * (2 * points - 1) @ frequencies).astype(np.float32)
     return np.concatenate([np.sin(angles), np.cos(angles)], -1)
 
 
@@ -127,13 +115,13 @@ def _read_tokens(ops: Ops, name: str, placed_cells: Tensor, placed_tokens: Tenso
     return ops.matmul(shares, ops.reshape(messages, batch, -1, width), transpose_a=True)
 
 
-def _masks(ops: Ops, cells: Tensor, medium: Tensor, fine: Tensor, filters: Tensor, rows: int) -> Tensor:
-    batch, count, _ = cells.shape
-    pixels = ops.reshape(ops.linear(cells, "upscale_conv1") + medium, batch, 4 * count, -1)
+def _masks(ops: Ops, cells: Tensor, medium: Tensor, fine: Tensor, filters: Tensor) -> Tensor:
+    batch = cells.shape[0]
+    pixels = ops.reshape(ops.linear(cells, "upscale_conv1") + medium, batch, 4 * GRID**2, -1)
     pixels = ops.gelu(ops.layer_norm(pixels, f"{_DECODER}.upscale_layer_norm", 1e-6))
-    pixels = ops.reshape(ops.gelu(ops.linear(pixels, "upscale_conv2") + fine), batch, 16 * count, -1)
-    logits = ops.reshape(ops.matmul(filters, pixels, transpose_b=True), batch * MASKS * rows, -1, 2, 2, 2, 2)
-    return ops.reshape(ops.permute(logits, 0, 2, 4, 1, 3, 5), batch, MASKS, UPSCALING * rows, -1)
+    pixels = ops.reshape(ops.gelu(ops.linear(pixels, "upscale_conv2") + fine), batch, MASK_SIZE**2, -1)
+    logits = ops.reshape(ops.matmul(filters, pixels, transpose_b=True), batch * MASKS * GRID, GRID, 2, 2, 2, 2)
+    return ops.reshape(ops.permute(logits, 0, 2, 4, 1, 3, 5), batch, MASKS, MASK_SIZE, MASK_SIZE)
 
 
 def _by_head(ops: Ops, x: Tensor) -> Tensor:

@@ -1,5 +1,9 @@
-"""SAM 2's image encoder: the Hiera backbone and the feature pyramid on top of it."""
+"""SAM 2's image encoder: the Hiera backbone and the feature pyramid on top of it.
 
+It always sees 1024 pixels a side. At 896 or less it is much quicker, but no longer offers things of many parts whole.
+"""
+
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +14,8 @@ from geosam3d.core.arrays import Array
 from geosam3d.models.checkpoint import Weights
 from geosam3d.models.runtime.ops import Ops, Tensor
 
-STRIDE = 16  # pixels a side of one of the embedding's cells
+IMAGE_SIZE = 1024
+GRID = 64  # cells a side in the embedding
 _BACKBONE, _NECK = "vision_encoder.backbone", "vision_encoder.neck.convs"
 _EPSILON = 1e-6
 # A config.json may leave out the values that are the tiny model's.
@@ -31,11 +36,10 @@ class _Block:
 
 
 class Encoder:
-    """Normalised pixels (1, H, W, 3), with sides that 32 divides, to the three arrays of an `ImageEmbedding`."""
+    """Normalised pixels (1, 1024, 1024, 3) to the three arrays of an `ImageEmbedding`."""
 
     def __init__(self, config: dict[str, Any], weights: Weights) -> None:
         backbone = _TINY | config.get("vision_config", {}).get("backbone_config", {})
-        self._weights = weights
         self._stages: list[list[_Block]] = []
         index = 0
         for stage, count in enumerate(backbone["blocks_per_stage"]):
@@ -48,74 +52,64 @@ class Encoder:
                 self._stages[-1].append(_Block(f"{_BACKBONE}.blocks.{index}", heads, window, halves))
                 weights.split(f"{_BACKBONE}.blocks.{index}.attn.qkv", "q", "k", "v")
                 index += 1
+        _add_positions(weights)
         _add_outputs(weights)
 
     def __call__(self, ops: Ops, pixels: Tensor) -> list[Tensor]:
         patches = ops.convolve(pixels, f"{_BACKBONE}.patch_embed.projection", stride=4, padding=3)
-        _, height, width, _ = patches.shape
         # Kept as rows: with four axes, OpenVINO moves the channels to and fro round every 8-bit layer.
-        x = ops.reshape(patches, height * width, -1) + ops.weight(_positions(self._weights, height, width))
-        rows, columns, levels = height // 4, width // 4, []
+        x = ops.reshape(patches, -1, patches.shape[3]) + ops.weight("positions")
+        levels = []
         for stage, blocks in enumerate(self._stages):
             for block in blocks:
-                x, height, width = _transform(ops, x, height, width, block)
+                x = _transform(ops, x, block)
             levels.append(ops.linear(x, f"level{stage}"))
         fine, medium, coarse, context = levels
-        coarse = ops.reshape(coarse, rows // 2, 2, columns // 2, 2, -1)
-        coarse = coarse + ops.reshape(context, rows // 2, 1, columns // 2, 1, -1)
+        half = GRID // 2
+        coarse = ops.reshape(coarse, half, 2, half, 2, -1) + ops.reshape(context, half, 1, half, 1, -1)
         # Finer levels are stored cell by cell, in the order in which the decoder's upscaling yields pixels.
-        medium = ops.permute(ops.reshape(medium, rows, 2, columns, -1), 0, 2, 1, 3)
-        fine = ops.permute(ops.reshape(fine, rows, 2, 2, columns, 2, -1), 0, 3, 1, 4, 2, 5)
-        cells = rows * columns
-        return [
-            ops.reshape(coarse, rows, columns, -1),
-            ops.reshape(medium, cells, -1),
-            ops.reshape(fine, 4 * cells, -1),
-        ]
+        medium = ops.permute(ops.reshape(medium, GRID, 2, GRID, -1), 0, 2, 1, 3)
+        fine = ops.permute(ops.reshape(fine, GRID, 2, 2, GRID, 2, -1), 0, 3, 1, 4, 2, 5)
+        return [ops.reshape(coarse, GRID**2, -1), ops.reshape(medium, GRID**2, -1), ops.reshape(fine, 4 * GRID**2, -1)]
 
 
-def _transform(ops: Ops, x: Tensor, height: int, width: int, block: _Block) -> tuple[Tensor, int, int]:
-    """(height * width, C) to the next block's input, with its height and width."""
-    normal = ops.reshape(ops.layer_norm(x, f"{block.name}.layer_norm1", _EPSILON), 1, height, width, -1)
+def _transform(ops: Ops, x: Tensor, block: _Block) -> Tensor:
+    size = math.isqrt(x.shape[0])
+    normal = ops.reshape(ops.layer_norm(x, f"{block.name}.layer_norm1", _EPSILON), 1, size, size, -1)
     if block.halves:
-        height, width = height // 2, width // 2
-        x = ops.reshape(ops.halve(ops.linear(normal, f"{block.name}.proj")), height * width, -1)
+        size //= 2
+        x = ops.reshape(ops.halve(ops.linear(normal, f"{block.name}.proj")), size**2, -1)
     windows = _to_windows(ops, normal, block.window) if block.window else normal
     query, key, value = (ops.linear(windows, f"{block.name}.attn.qkv.{part}") for part in "qkv")
     mixed = ops.multihead_attention(ops.halve(query) if block.halves else query, key, value, block.heads)
     if block.window:
-        mixed = _from_windows(ops, mixed, height, width)
-    x = x + ops.linear(ops.reshape(mixed, height * width, -1), f"{block.name}.attn.proj")
+        mixed = _from_windows(ops, mixed, size)
+    x = x + ops.linear(ops.reshape(mixed, size**2, -1), f"{block.name}.attn.proj")
     hidden = ops.linear(ops.layer_norm(x, f"{block.name}.layer_norm2", _EPSILON), f"{block.name}.mlp.proj_in")
-    return x + ops.linear(ops.gelu(hidden), f"{block.name}.mlp.proj_out"), height, width
+    return x + ops.linear(ops.gelu(hidden), f"{block.name}.mlp.proj_out")
 
 
 def _to_windows(ops: Ops, x: Tensor, window: int) -> Tensor:
-    _, height, width, _ = x.shape
-    if height % window or width % window:
-        x = ops.pad(x, -height % window, -width % window)
-    rows, columns = x.shape[1] // window, x.shape[2] // window
-    windows = ops.permute(ops.reshape(x, rows, window, columns, -1), 0, 2, 1, 3)
-    return ops.reshape(windows, rows * columns, window, window, -1)
+    if missing := -x.shape[1] % window:
+        x = ops.pad(x, missing)
+    count = x.shape[1] // window
+    return ops.reshape(ops.permute(ops.reshape(x, count, window, count, -1), 0, 2, 1, 3), count**2, window, window, -1)
 
 
-def _from_windows(ops: Ops, windows: Tensor, height: int, width: int) -> Tensor:
+def _from_windows(ops: Ops, windows: Tensor, size: int) -> Tensor:
     window = windows.shape[1]
-    rows, columns = -(-height // window), -(-width // window)
-    x = ops.permute(ops.reshape(windows, rows, columns, window, -1), 0, 2, 1, 3)
-    x = ops.reshape(x, 1, rows * window, columns * window, -1)
-    return ops.slice(ops.slice(x, 1, 0, height), 2, 0, width) if height % window or width % window else x
+    count = -(-size // window)
+    x = ops.permute(ops.reshape(windows, count, count, window, -1), 0, 2, 1, 3)
+    x = ops.reshape(x, 1, count * window, count * window, -1)
+    return ops.slice(ops.slice(x, 1, 0, size), 2, 0, size) if size % window else x
 
 
-def _positions(weights: Weights, height: int, width: int) -> str:
-    """The name of the position embedding for a grid of patches, which is added to `weights` if need be."""
-    name = f"positions.{height}x{width}"
-    if name not in weights:
-        smooth, tile = weights[f"{_BACKBONE}.pos_embed"][0], weights[f"{_BACKBONE}.pos_embed_window"][0]
-        planes = np.stack([cv2.resize(plane, (width, height), interpolation=cv2.INTER_CUBIC) for plane in smooth])
-        planes += np.tile(tile, (height // tile.shape[1], width // tile.shape[2]))
-        weights[name] = np.ascontiguousarray(planes.reshape(len(planes), -1).T)
-    return name
+def _add_positions(weights: Weights) -> None:
+    size = IMAGE_SIZE // 4
+    smooth, tile = weights[f"{_BACKBONE}.pos_embed"][0], weights[f"{_BACKBONE}.pos_embed_window"][0]
+    planes = np.stack([cv2.resize(plane, (size, size), interpolation=cv2.INTER_CUBIC) for plane in smooth])
+    planes += np.tile(tile, (size // tile.shape[1], size // tile.shape[2]))
+    weights["positions"] = np.ascontiguousarray(planes.reshape(len(planes), -1).T)
 
 
 def _add_outputs(weights: Weights) -> None:

@@ -14,7 +14,7 @@ from geosam3d.recon.stereo import patchmatch
 # Each random step is (octaves of depth, change of slope, share of the old slope that is kept).
 _WILD = np.array([(1.0, 1.0, 0), (0.2, 1.0, 1), (0.03, 0.3, 1)], np.float32)
 _FINE = np.array([(0.04, 0.5, 1), (0.008, 0.15, 1)], np.float32)
-_SCHEDULE = ((4, 4, _WILD), (2, 2, _FINE), (1, 1, _FINE))  # shrink factor, sweeps, steps
+_SCHEDULE = ((4, 4, _WILD), (2, 2, _FINE), (1, 2, _FINE))  # shrink factor, sweeps, steps
 _NOISE = np.random.default_rng(0).standard_normal(1 << 14, np.float32)
 _INSIDE = (slice(None), *[slice(patchmatch.MARGIN, -patchmatch.MARGIN)] * 2)
 
@@ -103,7 +103,7 @@ def match_view(pyramid: list[Level], partners: list[list[Level]], points: Array)
     planes, previous = _sparse_start(pyramid[0].camera, points), pyramid[0].camera
     for index, (level, (_, sweeps, steps)) in enumerate(zip(pyramid, _SCHEDULE, strict=True)):
         matcher = Matcher(level, [partner[index] for partner in partners], points)
-        match = matcher.improve(_enlarge(planes, previous, level.camera), ([1, -1] * sweeps)[:sweeps], steps)
+        match = matcher.improve(_enlarge(planes, previous, level.camera), [1, -1] * (sweeps // 2), steps)
         planes, previous = match.planes, level.camera
     return match
 
