@@ -131,4 +131,4 @@ def test_only_one_thread_at_a_time_uses_apples_gpu(device, together):
 def test_attention_on_apples_gpu_gets_contiguous_inputs(monkeypatch):
     monkeypatch.setattr(on_torch.functional, "scaled_dot_product_attention", lambda *inputs: inputs)
     strided = torch.ones(1, 4, 2, 8).transpose(1, 2)
-    assert all(each.is_contiguous() for each in on_torch._TorchOps({}, "mps", torch.float32).attention(*[strided] * 3))
+    assert all(each.is_contiguous() for each in on_torch.TorchOps({}, "mps", torch.float32).attention(*[strided] * 3))
