@@ -65,9 +65,11 @@ def tracking(labelled: Labelled, clicks: dict[int, gs.Click], work: Path) -> Mas
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("capture", type=Path)
+    parser.add_argument("--objects", type=int, help="only the first so many")
+    arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        labelled = find_captures(parser.parse_args().capture, Path(folder))[0].load()
-        clicks = {thing.id: thing.prompts["center"][0] for thing in labelled.things}
+        labelled = find_captures(arguments.capture, Path(folder))[0].load()
+        clicks = {thing.id: thing.prompts["center"][0] for thing in labelled.things[: arguments.objects]}
         for method in (ours, tracking):
             start = time.perf_counter()
             found = method(labelled, clicks, Path(folder))

@@ -34,15 +34,20 @@ class Room:
         self.metres = np.linalg.norm(true - true.mean(0)) / np.linalg.norm(found - found.mean(0))
         self._shift = true.mean(0) - self.metres * self._turn.apply(found.mean(0))
         self.views = views
-        votes = sum(
-            rasterize(self.scene.gaussians, self.scene.camera(frame)).lift(view.labels[..., None] == np.arange(9))
-            for frame, view in self.views.items()
-        )
+        votes = sum(self._votes(frame) for frame in self.views)
         seen = np.flatnonzero(votes.sum(1) > 0.05)
         labels = votes.argmax(1)[seen][KDTree(self.scene.gaussians.means[seen]).query(self.scene.gaussians.means)[1]]
         self.true = {name: self.selection(labels == at) for name, at in demo_scene.OBJECT_IDS.items()}
         for name in ("can", "chair", "mug"):
             self.scene.save(name, self.true[name])
+
+    def _votes(self, frame):
+        """(N, 9) by label. What lies behind the true surface only shows through it, and is no part of it."""
+        view, camera, gaussians = self.views[frame], self.scene.camera(frame), self.scene.gaussians
+        planes = np.dstack([view.labels[..., None] == np.arange(9), view.depth.clip(max=100)])
+        votes, depths = np.split(rasterize(gaussians, camera).lift(planes), [9], axis=1)
+        behind = (self.metres * camera.project(gaussians.means)[1] - 0.2) * votes.sum(1) > depths[:, 0]
+        return votes * ~behind[:, None]
 
     def selection(self, mask):
         return gs.Selection(mask.astype(np.float32), self.scene.store.manifest.gaussians_key)

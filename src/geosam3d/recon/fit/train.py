@@ -24,8 +24,8 @@ ROUNDS = 12  # Gaussians are added and removed between rounds
 COARSE_ROUNDS, GROWING_ROUNDS = 3, 8
 PRUNE_AFTER, FIND_MOTION_BEFORE = (1, 4, 7, 10), (COARSE_ROUNDS, 7)
 FRAMES_AT_ONCE = 2
-PIXELS_TO_SAMPLE = 2  # for each Gaussian. With more, a quarter of them teach a step as much as all
-FULL_REACH_FROM = 0.92  # of the fit. From there on, splats are drawn whole, as viewers draw them
+PIXELS_TO_SAMPLE = 2  # for each Gaussian. With more, a quarter of them teach a step nearly as much as all
+FINISH_FROM = 0.9  # of the fit. From there on every pixel counts, and splats are drawn whole, as viewers draw them
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ def train_step(optimiser: Adam, samples: Sequence[Target], progress: float, devi
     """Move the Gaussians towards each of a few frames, `progress` of the way through a fit. Returns their strain."""
 
     def pull(sample: Target) -> tuple[Gradients, Array, Array]:
-        reach = REACH if progress < FULL_REACH_FROM else np.inf
+        reach = REACH if progress < FINISH_FROM else np.inf
         view = rasterize(optimiser.gaussians, sample.camera, device=device, blur=blur / sample.stride**2, reach=reach)
         sample.match_exposure(view.planes)
         gradients = sample.gradients(view, depth_weight=3 * 0.1**progress)
@@ -80,7 +80,6 @@ def fit_gaussians(
     visits = np.concatenate([np.arange(len(views)), np.arange(len(frames))])  # keyframes count twice
     order = np.concatenate([rng.permutation(visits) for _ in range(steps // len(visits) + 1)])
     pixels = max(view.camera.width * view.camera.height for view in views)
-    stride = 2 if pixels > PIXELS_TO_SAMPLE * budget else 1
     rounds, done = np.array_split(np.arange(steps), ROUNDS), 0
     targets: list[Target] = []
     for round_index in range(ROUNDS):
@@ -92,6 +91,7 @@ def fit_gaussians(
         listener(Snapshot(optimiser.gaussians[np.arange(len(optimiser.gaussians))]))
         strain = np.zeros(len(optimiser.gaussians), np.float32)
         for batch in np.array_split(rounds[round_index], max(1, len(rounds[round_index]) // FRAMES_AT_ONCE)):
+            stride = 2 if pixels > PIXELS_TO_SAMPLE * budget and done / steps < FINISH_FROM else 1
             visited = [targets[at] for at in order[batch]]
             samples = [target.sampled(stride, *rng.integers(stride, size=2).tolist()) for target in visited]
             strain += train_step(optimiser, samples, done / steps, device, BLUR / 2 if coarse else BLUR)
