@@ -114,9 +114,10 @@ def test_what_the_survey_missed_can_still_be_selected(room, name, monkeypatch):
 
 def test_a_box_round_one_end_of_a_thing_gives_no_slice_of_it(room):
     whole = box_round(truth("ball"))
-    half = room.segment(gs.Box(FRAME, whole.x0, whole.y0, (whole.x0 + whole.x1) / 2, whole.y1))
-    left = truth("ball") & (np.arange(640) < (whole.x0 + whole.x1) / 2)
-    assert iou(room.render_mask(half, FRAME), left) < 0.75
+    cut = (whole.y0 + whole.y1) / 2  # across its panels: a seam runs down its middle, so its left half is a real part
+    half = room.segment(gs.Box(FRAME, whole.x0, whole.y0, whole.x1, cut))
+    upper = truth("ball") & (np.arange(480) < cut)[:, None]
+    assert iou(room.render_mask(half, FRAME), upper) < 0.75
 
 
 @pytest.mark.parametrize("names", [("mug", "chair"), ("chair", "mug"), ("bottle", "can"), ("ball", "table")])
