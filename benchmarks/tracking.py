@@ -1,6 +1,6 @@
 """Labelling a whole clip from one click an object, beside SAM 2's video tracking from the same clicks.
 
-python -m benchmarks.tracking CAPTURE
+python -m benchmarks.tracking CAPTURE [--objects N]
 
 The capture is in any layout that `evaluate` reads, and has centre clicks. Each method starts from the footage and
 ends with every object's mask in every frame. IoU is pooled over the labelled frames that our scene holds out; the
