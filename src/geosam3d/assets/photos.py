@@ -9,7 +9,7 @@ from geosam3d.assets.close_ups import FITTED_PIXELS, Focus
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.parallel import parallel_map
-from geosam3d.geometry.samples import evenly
+from geosam3d.geometry.samples import some_of
 from geosam3d.recon.capture import Capture
 from geosam3d.recon.sfm.frame_choice import blur_of
 from geosam3d.recon.usable import UsableMasks
@@ -56,7 +56,7 @@ def read_photos(capture: Capture, focus: Focus, frames: list[int]) -> list[Photo
 
 
 def _typical_area(capture: Capture, focus: Focus, frames: list[int]) -> float:
-    windows = [focus.window(capture.camera(frames[at]), MARGIN) for at in evenly(len(frames), 15)]
+    windows = [focus.window(capture.camera(frame), MARGIN) for frame in some_of(frames, 15)]
     return float(np.median([window.width * window.height for window in windows]))
 
 
@@ -76,7 +76,7 @@ def _stretches(cameras: dict[int, Camera], centre: Array, count: int) -> list[li
 
 def _rivals(frames: list[int], keyframes: list[int]) -> list[int]:
     """Keyframes come first, since they were already the sharpest of their time."""
-    spread = [frames[at] for at in evenly(len(frames), 2 * RIVALS + 1)]
+    spread = some_of(frames, 2 * RIVALS + 1)
     return list(dict.fromkeys([*(each for each in frames if each in keyframes), *spread[1::2], *spread]))[:RIVALS]
 
 

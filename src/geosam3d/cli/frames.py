@@ -28,7 +28,7 @@ def frames(
     """Draw numbered frames under a pixel grid, to read off prompts such as --click 12:310,240."""
     from geosam3d.export.frame_sheet import frame_sheet
     from geosam3d.export.preview import check_suffix, write_pictures
-    from geosam3d.geometry.samples import evenly
+    from geosam3d.geometry.samples import evenly, some_of
     from geosam3d.io.source import open_source
 
     check_suffix(output)
@@ -40,7 +40,7 @@ def frames(
         scene = gs.Scene.open(source[0], device=device, listener=print_notices)
         scene.store.check_not_own(output)
         keyframes = scene.keyframes  # they are sharp, and sure to have a camera
-        chosen = chosen or {keyframes[at] for at in evenly(len(keyframes), count)}
+        chosen = chosen or set(some_of(keyframes, count))
         pictures = scene.pictures(chosen)
     elif footage := open_source(source).footage:
         chosen = chosen or set(evenly(len(footage), count))

@@ -23,7 +23,7 @@ from geosam3d.core.selection import Selection, SelectionOrName
 from geosam3d.export.exporter import Exporter
 from geosam3d.export.frame_sheet import frame_sheet
 from geosam3d.geometry.bounds import oriented_box
-from geosam3d.geometry.samples import evenly
+from geosam3d.geometry.samples import some_of
 from geosam3d.io.store import SceneStore
 from geosam3d.models import MaskModel, resolve_device
 from geosam3d.objects.indexer import Indexer
@@ -100,7 +100,7 @@ class Scene:
         return f"<Scene '{self.folder}': {', '.join(facts)}>"
 
     def _repr_html_(self) -> str:
-        frames = [self.keyframes[at] for at in evenly(len(self.keyframes), 2 * SHOWN_FRAMES + 1)[1::2]]
+        frames = some_of(self.keyframes, 2 * SHOWN_FRAMES + 1)[1::2]
         sheet = frame_sheet(((frame, self.render(frame)) for frame in frames or self.keyframes), SHOWN_FRAMES)
         return figure(sheet, "\n".join([repr(self), *(self.report.warnings if self.report else ())]))
 

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from geosam3d.core.arrays import Array
-from geosam3d.geometry.samples import evenly
+from geosam3d.geometry.samples import some_of
 from geosam3d.io.footage import Footage
 from geosam3d.recon.sfm.checks import MIN_SIDE
 
@@ -29,7 +29,7 @@ def find_windows(footage: Footage) -> Array | None:
 
 def _window(footage: Footage, clip: list[int]) -> tuple[int, int, int, int] | None:
     live: Array | bool = False
-    for _, image in footage.read([clip[at] for at in evenly(len(clip), SAMPLES)], gray=True):
+    for _, image in footage.read(some_of(clip, SAMPLES), gray=True):
         sides = [side.astype(int) for side in (image[0], image[-1], image[:, 0], image[:, -1])]
         flatness = [(np.abs(side - np.median(side)) <= TOLERANCE).mean() for side in sides]
         if max(flatness) < FLAT_SHARE:  # so most footage costs one frame

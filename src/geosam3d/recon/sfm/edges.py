@@ -6,7 +6,7 @@ import numpy as np
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.parallel import parallel_map
-from geosam3d.geometry.samples import evenly
+from geosam3d.geometry.samples import some_of
 from geosam3d.recon.sfm.gray_frames import GrayFrame
 
 VIEWS = 12
@@ -26,4 +26,4 @@ def edge_planes(images: dict[int, GrayFrame], cameras: dict[int, Camera], frames
         normals = np.cross(rays[:, 0], rays[:, 1])
         return np.asarray(normals * (lengths[kept] / np.linalg.norm(normals, axis=1))[:, None])
 
-    return np.concatenate(parallel_map(planes, [frames[at] for at in evenly(len(frames), VIEWS)]))
+    return np.concatenate(parallel_map(planes, some_of(frames, VIEWS)))

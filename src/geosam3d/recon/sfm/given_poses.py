@@ -8,7 +8,7 @@ from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import CaptureError
 from geosam3d.core.progress import Listener, Progress, Stage
-from geosam3d.geometry.samples import evenly
+from geosam3d.geometry.samples import some_of
 from geosam3d.geometry.similarity import Similarity
 from geosam3d.geometry.up import upright
 from geosam3d.io.footage import Footage
@@ -42,7 +42,7 @@ def adopt_poses(footage: Footage, given: GivenPoses, *, keyframes: int, hold_out
     rough, framing = Similarity(np.eye(3), positions.mean(0), 1 / spread), Framing(footage, find_windows(footage))
     count = keyframes
     while True:  # the area is known only from the keyframes' points, and may call for more keyframes
-        candidates = [frames[at] for at in evenly(len(frames), view_budget(count))]
+        candidates = some_of(frames, view_budget(count))
         images, overlays = read_frames(framing, candidates, listener)
         blur = {frame: blur_of(image.pixels) for frame, image in images.items()}
         cameras = {frame: framing.to_gray(frame, rough.camera(given.cameras[frame])) for frame in images}

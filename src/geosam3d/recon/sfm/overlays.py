@@ -13,7 +13,7 @@ import numpy as np
 
 from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera, size_within
-from geosam3d.geometry.samples import evenly
+from geosam3d.geometry.samples import evenly, some_of
 from geosam3d.recon.sfm.gray_frames import GrayFrame, Stencil, shrunk_mask
 
 PIXELS = 150_000  # lengths below are at this size
@@ -127,7 +127,7 @@ def _overlays(images: dict[int, GrayFrame], clip: list[int]) -> Iterator[Overlay
 def _samples(images: dict[int, GrayFrame], clip: list[int]) -> dict[int, Array]:
     """Small frames, each of which has moved on from the last, so that a pause fixes nothing."""
     samples, last = {}, None
-    for frame in (clip[at] for at in evenly(len(clip), SAMPLES)):
+    for frame in some_of(clip, SAMPLES):
         image = cv2.resize(images[frame].pixels, size_within(*images[frame].size, PIXELS), interpolation=cv2.INTER_AREA)
         coarse = _normals(_slopes(cv2.pyrDown(cv2.pyrDown(image))), FAINT)
         if last is None or ((coarse * last.conj()).real < 0.5)[coarse != 0].sum() > MIN_MOVED * (coarse != 0).sum():

@@ -15,7 +15,7 @@ from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera, size_within
 from geosam3d.core.parallel import parallel_map
 from geosam3d.geometry.neighbours import KDTree
-from geosam3d.geometry.samples import evenly
+from geosam3d.geometry.samples import some_of
 from geosam3d.recon.sfm.bundle import Bundle
 from geosam3d.recon.sfm.gray_frames import GrayFrame, Stencil
 from geosam3d.recon.sfm.match_features import LOOP_PIXELS, MIN_MATCHES, Features, describe, nearest_neighbours
@@ -44,7 +44,7 @@ class Backdrop:
     @classmethod
     def find(cls, images: dict[int, GrayFrame]) -> Self | None:
         """None for most footage, after a look at two frames."""
-        frames = [list(images)[at] for at in evenly(len(images), PROBES)]
+        frames = some_of(images, PROBES)
         if len(frames) < MIN_PROBES or len({image.size for image in images.values()}) > 1:
             return None
         size, step = np.array(images[frames[0]].size), max(2, round(APART * len(frames)))

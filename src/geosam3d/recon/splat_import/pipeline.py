@@ -9,7 +9,7 @@ from geosam3d.core.arrays import Array
 from geosam3d.core.camera import Camera
 from geosam3d.core.errors import InputError
 from geosam3d.core.gaussians import Gaussians
-from geosam3d.geometry.samples import evenly
+from geosam3d.geometry.samples import some_of
 from geosam3d.geometry.up import median_depth, upright
 from geosam3d.io.footage import Footage
 from geosam3d.io.source import Source
@@ -38,7 +38,7 @@ def import_splat(source: Source, splat: Path, gaussians: Gaussians, up: Array | 
         up, cameras = floor.up, dict(enumerate(virtual_views(sketch, floor)))
         total = len(cameras)
     frames = [frame for frame in cameras if not is_held_out(np.array(frame), hold_out)]
-    frames = [frames[at] for at in evenly(len(frames), MAX_KEYFRAMES)]
+    frames = some_of(frames, MAX_KEYFRAMES)
     seen = {frame: np.flatnonzero(sketch.visible(sketch.world.camera(cameras[frame]))) for frame in frames}
     seen = {frame: rows for frame, rows in seen.items() if len(rows) >= min(MIN_SEEN, len(sketch.points) / 4)}
     if len(seen) <= len(frames) // 2 or (source.footage and not _alike(gaussians, cameras, list(seen), source.footage)):
@@ -63,7 +63,7 @@ def import_splat(source: Source, splat: Path, gaussians: Gaussians, up: Array | 
 def _alike(gaussians: Gaussians, cameras: dict[int, Camera], frames: list[int], footage: Footage) -> bool:
     """Whether the splat looks like a few of the photos, where it covers them."""
     likeness = []
-    for frame, photo in footage.read([frames[at] for at in evenly(len(frames), 5)], CHECK_PIXELS):
+    for frame, photo in footage.read(some_of(frames, 5), CHECK_PIXELS):
         view = rasterize(gaussians, cameras[frame].within(CHECK_PIXELS))
         covered = view.alpha > 0.5
         colours = to_picture(view)[covered], photo[covered]
